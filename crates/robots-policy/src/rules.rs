@@ -1,0 +1,132 @@
+use std::time::Duration;
+
+use url::Url;
+
+use crate::clean_param::CleanParams;
+use crate::matcher::Matcher;
+use crate::source::SIZE_LIMIT;
+use crate::spelling::with_subject;
+use crate::{Agent, Dialect, Verdict, VisitTime};
+
+/// What one robots.txt asks of one crawler. The default allows everything, as a missing file does.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    matcher: Matcher,
+    dialect: Dialect,
+    delay: Option<(Duration, u32)>,
+    extras: Option<Box<Extras>>,
+}
+
+/// What a file reports besides its rules and delay.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Extras {
+    /// One to a line.
+    pub(crate) sitemaps: String,
+    pub(crate) clean_params: CleanParams,
+    pub(crate) host: Option<Box<str>>,
+    pub(crate) visit_time: Option<VisitTime>,
+    pub(crate) content_signal: String,
+    pub(crate) content_usage: String,
+}
+
+impl Rules {
+    /// How much of a file to download. Only its first 500 KiB count, which in UTF-16 are twice as many bytes.
+    pub const MAX_FILE_SIZE: usize = 2 * SIZE_LIMIT + 4;
+
+    /// Reads a file in the standard dialect. Any bytes are a valid file.
+    pub fn parse(file: &[u8], agent: &Agent) -> Self {
+        Self::parse_as(file, agent, Dialect::Standard)
+    }
+
+    /// Reads a file as the crawlers of `dialect` do.
+    pub fn parse_as(file: &[u8], agent: &Agent, dialect: Dialect) -> Self {
+        crate::parse::parse(file, agent, dialect)
+    }
+
+    pub(crate) fn new(
+        matcher: Matcher,
+        dialect: Dialect,
+        delay: Option<(Duration, u32)>,
+        mut extras: Extras,
+    ) -> Self {
+        extras.sitemaps.shrink_to_fit();
+        let Extras { sitemaps, clean_params, host, visit_time, content_signal, content_usage } = &extras;
+        let empty = [sitemaps, content_signal, content_usage].iter().all(|text| text.is_empty())
+            && clean_params.is_empty()
+            && host.is_none()
+            && visit_time.is_none();
+        Self { matcher, dialect, delay, extras: (!empty).then(|| Box::new(extras)) }
+    }
+
+    /// Judges an absolute URL, or a path that starts with `/`. Only the path and query are looked at.
+    ///
+    /// Pass the URL as it will be requested: `.` and `..` segments are not resolved here.
+    pub fn check(&self, url: impl AsRef<str>) -> Verdict {
+        self.check_str(url.as_ref())
+    }
+
+    fn check_str(&self, url: &str) -> Verdict {
+        with_subject(url, self.dialect, |subject| match subject {
+            b"/robots.txt" if self.dialect != Dialect::Google => Verdict::ALLOWED,
+            _ => self.matcher.judge(subject),
+        })
+    }
+
+    /// The least time from the end of one fetch to the start of the next: the longest that the crawler's
+    /// `Crawl-delay` and `Request-rate` lines ask for.
+    pub fn delay(&self) -> Option<Duration> {
+        self.delay.map(|(delay, _)| delay)
+    }
+
+    /// The line that [`delay`](Self::delay) comes from.
+    pub fn delay_line(&self) -> Option<u32> {
+        self.delay.map(|(_, line)| line)
+    }
+
+    /// The file's `Sitemap` URLs. A relative one is resolved against `file_url`, and a broken one skipped.
+    pub fn sitemaps(&self, file_url: &Url) -> impl Iterator<Item = Url> {
+        self.extras
+            .iter()
+            .flat_map(|extras| extras.sitemaps.lines())
+            .filter_map(|line| file_url.join(line).ok())
+    }
+
+    /// A URL or path without the query parameters that `Clean-param` says mean nothing there, or `None`
+    /// if it has none. URLs that reduce alike are one page. [`check`](Self::check) the URL as found first.
+    pub fn reduce(&self, url: impl AsRef<str>) -> Option<String> {
+        self.extras
+            .as_ref()
+            .filter(|extras| !extras.clean_params.is_empty())?
+            .clean_params
+            .reduce(url.as_ref())
+    }
+
+    /// The first valid `Host` line. The directive is obsolete and never changes a verdict.
+    pub fn host(&self) -> Option<&str> {
+        self.extras.as_ref()?.host.as_deref()
+    }
+
+    /// The first valid `Visit-time` of the crawler's groups.
+    pub fn visit_time(&self) -> Option<VisitTime> {
+        self.extras.as_ref()?.visit_time
+    }
+
+    /// The `Content-Signal` lines of the crawler's groups, joined by commas: `search=yes, ai-train=no`.
+    pub fn content_signal(&self) -> Option<&str> {
+        Some(self.extras.as_ref()?.content_signal.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// The `Content-Usage` lines of the crawler's groups, joined by commas.
+    pub fn content_usage(&self) -> Option<&str> {
+        Some(self.extras.as_ref()?.content_usage.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// About how many bytes these rules hold on the heap, for sizing a cache.
+    pub fn heap_size(&self) -> usize {
+        let extras = self.extras.as_deref().map_or(0, |extras| {
+            let texts = extras.sitemaps.len() + extras.content_signal.len() + extras.content_usage.len();
+            size_of::<Extras>() + texts + extras.clean_params.heap_size()
+        });
+        self.matcher.heap_size() + extras
+    }
+}
