@@ -1,0 +1,205 @@
+use std::fmt;
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use crate::Frontier;
+use crate::clock::system_wall;
+use crate::driver::{self, Backend, Resolver};
+use crate::error::{Error, ErrorKind, Result};
+use crate::settings::Settings;
+use crate::store::{Folder, Memory};
+
+/// Sets up a [`Frontier`]. Bad settings are reported when it is opened, before anything is written.
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    pub(crate) settings: Settings,
+    pub(crate) resolver: Option<Resolver>,
+    create: bool,
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.settings.fmt(f)
+    }
+}
+
+impl Builder {
+    pub(crate) fn new(settings: Settings) -> Self {
+        Self { settings, resolver: None, create: true }
+    }
+
+    /// Adds a name whose robots.txt groups apply when no earlier name has one.
+    pub fn fallback_agent(mut self, name: &str) -> Self {
+        self.settings.conduct.names.push(name.to_owned());
+        self
+    }
+
+    /// Our own least rest between two requests to a host, by default 1 second. With zero, only the
+    /// site's wishes and back-off pace the crawl.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.settings.conduct.delay = delay;
+        self
+    }
+
+    /// A host also rests for this many times as long as its last answer took, up to 30 seconds. The
+    /// default is 2. It has no effect when [`delay`](Self::delay) is zero.
+    pub fn slowdown(mut self, factor: f64) -> Self {
+        self.settings.conduct.slowdown = factor;
+        self
+    }
+
+    /// Caps the requests per second of the whole crawl. By default there is no cap.
+    pub fn max_rate(mut self, per_second: f64) -> Self {
+        self.settings.conduct.max_rate = Some(per_second);
+        self
+    }
+
+    /// How many requests may be in flight to hosts that share an IP address, by default 4. Without a
+    /// [`resolver`](Self::resolver), hosts that share a registrable domain count as sharing an address.
+    pub fn max_per_address(mut self, requests: u32) -> Self {
+        self.settings.conduct.max_per_address = requests;
+        self
+    }
+
+    /// Tells the frontier a host's address, for [`max_per_address`](Self::max_per_address). It is asked
+    /// before a host's first request and each read of robots.txt, and has 10 seconds to answer.
+    pub fn resolver<F>(mut self, resolve: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<IpAddr>> + Send + 'static,
+    {
+        self.resolver = Some(Arc::new(move |host| resolve(host).boxed()));
+        self.settings.has_resolver = true;
+        self
+    }
+
+    /// Allows every page of an origin whose robots.txt has failed for 12 hours and has no usable copy,
+    /// as Google does. By default such an origin stays paused.
+    pub fn allow_when_unreachable(mut self, allow: bool) -> Self {
+        self.settings.conduct.allow_when_unreachable = allow;
+        self
+    }
+
+    /// Once sealed, the stream of leases ends when nothing can be fetched within this time. The default
+    /// is 15 minutes.
+    pub fn max_wait(mut self, wait: Duration) -> Self {
+        self.settings.max_wait = wait;
+        self
+    }
+
+    /// How long a lease lasts, by default 5 minutes. One that expires counts as a failed try.
+    pub fn lease_time(mut self, time: Duration) -> Self {
+        self.settings.lease_time = time;
+        self
+    }
+
+    /// How often a URL is tried before it is recorded as failed, by default 4 times.
+    pub fn max_tries(mut self, tries: u8) -> Self {
+        self.settings.max_tries = tries;
+        self
+    }
+
+    /// Queues each finished page again once it is this old, with the validators of its last answer.
+    /// By default nothing is revisited.
+    pub fn revisit_after(mut self, age: Duration) -> Self {
+        self.settings.revisit_after = Some(age);
+        self
+    }
+
+    /// Leases no more pages of a host once this many are done or failed. The rest stay queued.
+    pub fn max_pages_per_host(mut self, pages: u32) -> Self {
+        self.settings.max_pages_per_host = Some(pages);
+        self
+    }
+
+    /// Refuses links to a path that has already been linked with this many different queries: a calendar
+    /// or a faceted search never runs out of them. By default there is no limit.
+    pub fn max_queries_per_path(mut self, queries: u32) -> Self {
+        self.settings.max_queries_per_path = Some(queries);
+        self
+    }
+
+    /// The bytes of queued and finished URLs to keep in memory, by default 256 MiB. The rest are on disk.
+    pub fn queue_memory(mut self, bytes: usize) -> Self {
+        self.settings.queue_memory = bytes;
+        self
+    }
+
+    /// The bytes of compiled robots.txt rules to keep in memory, by default 32 MiB.
+    pub fn rules_memory(mut self, bytes: usize) -> Self {
+        self.settings.rules_memory = bytes;
+        self
+    }
+
+    /// How long after this node of a cluster falls silent the others take over its hosts. The default
+    /// is 30 seconds, and the least is 1.
+    #[cfg(feature = "postgres")]
+    pub fn takeover(mut self, after: Duration) -> Self {
+        self.settings.takeover = after;
+        self
+    }
+
+    /// Whether to start a new crawl if there is none in the folder or database. By default it does.
+    pub fn create(mut self, create: bool) -> Self {
+        self.create = create;
+        self
+    }
+
+    /// Opens the crawl saved in a folder, which one process may hold at a time.
+    pub async fn open(self, folder: impl AsRef<Path>) -> Result<Frontier> {
+        self.validate()?;
+        let store = Folder::open(folder.as_ref().to_owned(), self.create).await?;
+        self.start(Backend::Alone(Arc::new(store))).await
+    }
+
+    /// Starts a crawl that lasts only as long as the process.
+    pub async fn in_memory(self) -> Result<Frontier> {
+        self.validate()?;
+        self.start(Backend::Alone(Arc::new(Memory::default()))).await
+    }
+
+    /// Joins the crawl in a PostgreSQL database as one of its nodes.
+    ///
+    /// `url` is a `postgres://` URL. Its `crawl` parameter tells apart the crawls that share a database,
+    /// and `sslmode` and `sslrootcert` mean what they do to `psql`.
+    #[cfg(feature = "postgres")]
+    pub async fn connect(self, url: &str) -> Result<Frontier> {
+        self.validate()?;
+        let store = crate::store::Postgres::open(url, self.create).await?;
+        self.start(Backend::Cluster(Arc::new(store))).await
+    }
+
+    async fn start(self, backend: Backend) -> Result<Frontier> {
+        let (frontier, driver) = driver::start(self, backend, system_wall(), fastrand::u64(..)).await?;
+        tokio::spawn(driver);
+        frontier.shared().started().await?;
+        Ok(frontier)
+    }
+
+    fn validate(&self) -> Result<()> {
+        let Settings { conduct, .. } = &self.settings;
+        conduct.agent()?;
+        let checks = [
+            (conduct.slowdown.is_finite() && conduct.slowdown >= 0.0, "the slowdown must be zero or more"),
+            (
+                conduct.max_rate.is_none_or(|rate| rate.is_finite() && rate > 0.0),
+                "the rate cap must be above zero",
+            ),
+            (conduct.max_per_address > 0, "the limit per address must be at least 1"),
+            (self.settings.max_tries > 0, "a URL needs at least 1 try"),
+            (!self.settings.lease_time.is_zero(), "a lease must last longer than zero"),
+            (
+                (1..=86_400).contains(&self.settings.takeover.as_secs()),
+                "the takeover time must be from 1 second to a day",
+            ),
+        ];
+        checks
+            .iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(()), |(_, why)| Err(Error::new(ErrorKind::InvalidInput, why)))
+    }
+}

@@ -1,0 +1,97 @@
+//! Reading hosts, notes and the clock back from a store.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use robots_policy::Timestamp;
+
+use crate::error::Result;
+use crate::record::{Header, Key, Partition};
+use crate::scheduler::{Handover, Recovery};
+use crate::store::{Reader, Tenancy};
+
+/// Partitions that are being read at once, which hides the round trips to a database.
+const READ_AHEAD: usize = 4;
+
+/// Reads partitions, each with the first record of `writer`'s journal that applies to it.
+///
+/// Fingerprints are left out where `with_seen` says that nothing will be added.
+pub(super) async fn hosts(
+    reader: &dyn Reader,
+    (seed, writer): (u64, u64),
+    partitions: &[(Partition, u64)],
+    with_seen: impl Fn(Partition) -> bool,
+) -> Result<Recovery> {
+    let mut recovery = Recovery::new(seed, writer, partitions);
+    let ranges: Vec<_> = partitions
+        .iter()
+        .map(|&(partition, _)| (partition, Key::hosts(partition, with_seen(partition))))
+        .collect();
+    let first_page = async |(partition, range): (Partition, std::ops::Range<Key>)| {
+        (partition, range.end.clone(), reader.scan(range).await)
+    };
+    let scans: Vec<_> = ranges.into_iter().map(first_page).collect();
+    let mut pages = stream::iter(scans).buffered(READ_AHEAD);
+    while let Some((partition, end, page)) = pages.next().await {
+        reader.read_on(page?, end, |key, value| recovery.restore(partition, key, &value)).await?;
+    }
+    if let Some(first) = partitions.iter().map(|&(_, first)| first).min().filter(|&first| first < u64::MAX) {
+        let journal = Key::journal(writer, first)..Key::journal(writer, u64::MAX);
+        reader.read_all(journal, |key, value| recovery.replay(key, &value)).await?;
+    }
+    Ok(recovery)
+}
+
+/// The notes after the first `skip`.
+pub(super) async fn notes(reader: &dyn Reader, skip: usize) -> Result<Vec<Arc<[u8]>>> {
+    let mut notes = Vec::new();
+    let each = |_: &Key, note: Vec<u8>| {
+        notes.push(note.into());
+        Ok(())
+    };
+    reader.read_all(Key::note(skip as u64)..Key::note(u64::MAX), each).await?;
+    Ok(notes)
+}
+
+/// The crawl clock now, given the last header and the wall clock.
+///
+/// If the wall clock has gone back, no time is taken to have passed, so that no wait is cut short.
+pub(crate) fn resume_clock(last: &Header, wall: Timestamp) -> Timestamp {
+    last.written.now + (wall - last.written.wall)
+}
+
+/// Partitions of a cluster that one node last wrote, and that are read back together.
+pub(super) struct Group(Vec<Tenancy>);
+
+impl Group {
+    pub(super) fn all(tenancies: impl IntoIterator<Item = Tenancy>, largest: usize) -> Vec<Self> {
+        let mut by_writer = BTreeMap::<u64, Vec<Tenancy>>::new();
+        tenancies.into_iter().for_each(|tenancy| by_writer.entry(tenancy.writer).or_default().push(tenancy));
+        by_writer.values().flat_map(|all| all.chunks(largest)).map(|some| Self(some.to_vec())).collect()
+    }
+
+    pub(super) fn partitions(&self) -> Vec<Partition> {
+        self.0.iter().map(|tenancy| tenancy.partition).collect()
+    }
+
+    pub(super) async fn read(
+        &self,
+        reader: &dyn Reader,
+        seed: u64,
+        with_seen: impl Fn(Partition) -> bool,
+    ) -> Result<Recovery> {
+        let partitions: Vec<_> =
+            self.0.iter().map(|it| (it.partition, it.first_record.unwrap_or(u64::MAX))).collect();
+        hosts(reader, (seed, self.0.first().map_or(0, |it| it.writer)), &partitions, with_seen).await
+    }
+
+    /// `told_at` is when the store's answer came. It spoke earlier, so every wait errs on the long side.
+    pub(super) fn terms(&self, told_at: Timestamp, now: Timestamp) -> Handover {
+        Handover {
+            their_now: self.0.iter().map(|it| it.their_now).min().unwrap_or(told_at) + (now - told_at),
+            recovered_at: self.0.iter().map(|it| told_at - it.since_takeover).max().unwrap_or_default(),
+            distrust_before: Timestamp::ZERO,
+        }
+    }
+}

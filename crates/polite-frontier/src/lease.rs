@@ -1,0 +1,239 @@
+use std::fmt;
+
+use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
+use http::{HeaderMap, HeaderValue};
+use robots_policy::Rules;
+use url::Url;
+
+use crate::address::{Address, without_credentials};
+use crate::error::{Error, ErrorKind, Result};
+use crate::scheduler::{Grant, LeaseId, PageGrant, Source};
+use crate::{Frontier, Reply, Request};
+
+/// Permission for one request, to be made at once. Its host gets no other until it is finished.
+///
+/// A lease that is dropped or expires counts as a failed try: its URL returns to the queue and its host
+/// rests as after any request.
+#[derive(Debug)]
+#[must_use = "a lease that is dropped counts as a failed try"]
+pub enum Lease {
+    /// Fetch a robots.txt.
+    Robots(RobotsLease),
+    /// Fetch a page.
+    Page(PageLease),
+}
+
+/// Permission to fetch a robots.txt, or one hop of a redirect towards it.
+#[derive(Debug)]
+#[must_use = "a lease that is dropped counts as a failed try"]
+pub struct RobotsLease {
+    permit: Permit,
+    robots_url: Url,
+}
+
+/// Permission to fetch a page that its origin's rules allow.
+#[derive(Debug)]
+#[must_use = "a lease that is dropped counts as a failed try"]
+pub struct PageLease {
+    permit: Permit,
+    page: PageGrant,
+}
+
+struct Permit {
+    frontier: Frontier,
+    id: LeaseId,
+    url: Url,
+    is_finished: bool,
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.url.as_str().fmt(f)
+    }
+}
+
+impl Permit {
+    fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default()
+    }
+
+    async fn expired(&self) {
+        let shared = self.frontier.shared();
+        // In a cluster the time moves back with each renewal of the node's claim.
+        while let Some(at) =
+            shared.drive(|state, time| state.scheduler.expiry(self.id).filter(|&at| at > time.now))
+        {
+            tokio::time::sleep_until(shared.clock.instant(at)).await;
+        }
+    }
+
+    fn check_sender(&self, reply: &Reply) -> Result<()> {
+        let Some(sender) = reply.url.as_deref().filter(|&sender| sender != self.url.as_str()) else {
+            return Ok(());
+        };
+        if Address::parse(sender) == Address::of(&self.url) {
+            return Ok(());
+        }
+        let (leased, sender) = (&self.url, without_credentials(sender));
+        let why = format_args!(
+            "the lease for {leased} was answered by {sender}: the client followed a redirect, unchecked by \
+             robots.txt and unpaced; turn its redirects off, and queue the target with `PageLease::redirect`"
+        );
+        Err(Error::new(ErrorKind::FollowedRedirect, why))
+    }
+
+    /// `links` come with their default depth.
+    async fn finish(
+        mut self,
+        reply: Reply,
+        rules: Option<&Rules>,
+        (links, depth): (Vec<Request>, u32),
+    ) -> Result<()> {
+        self.check_sender(&reply)?;
+        self.is_finished = true;
+        let receipt = self.frontier.shared().update(|state, time| {
+            state.check_open()?;
+            if state.scheduler.expiry(self.id).is_some() {
+                links.iter().for_each(|link| _ = state.admit(link, Source::Link, depth, time));
+            }
+            let retry_after = reply.retry_after(|| time.to_wall(time.now));
+            state.scheduler.finish(self.id, self.host(), (&reply, retry_after), rules, time.now);
+            Ok(state.receipt())
+        })?;
+        drop((links, reply));
+        receipt.await.map(drop)
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            self.frontier.shared().update(|state, time| {
+                if state.check_open().is_ok() {
+                    state.scheduler.finish(self.id, self.host(), (&Reply::abandoned(), None), None, time.now);
+                }
+            });
+        }
+    }
+}
+
+impl Lease {
+    /// Fails only if the store held a URL that was never added.
+    pub(crate) fn new(frontier: &Frontier, grant: Grant) -> Result<Self> {
+        let parse = |url: &str| {
+            let damaged = |cause| {
+                Error::new(ErrorKind::Damaged, format_args!("the stored URL {url:?} is damaged: {cause}"))
+            };
+            Url::parse(url).map_err(damaged)
+        };
+        let permit = Permit {
+            frontier: frontier.clone(),
+            id: grant.lease,
+            url: parse(&grant.url)?,
+            is_finished: false,
+        };
+        Ok(match grant.page {
+            Some(page) => Self::Page(PageLease { permit, page }),
+            None => Self::Robots(RobotsLease {
+                permit,
+                robots_url: parse(&grant.robots_url.unwrap_or(grant.url))?,
+            }),
+        })
+    }
+
+    fn permit(&self) -> &Permit {
+        match self {
+            Self::Robots(lease) => &lease.permit,
+            Self::Page(lease) => &lease.permit,
+        }
+    }
+
+    /// The URL to fetch, without following redirects.
+    pub fn url(&self) -> &Url {
+        &self.permit().url
+    }
+
+    /// Resolves when the lease runs out. Abandon the request then, since its host may be leased again.
+    pub async fn expired(&self) {
+        self.permit().expired().await;
+    }
+}
+
+impl RobotsLease {
+    /// The URL to fetch, without following redirects.
+    pub fn url(&self) -> &Url {
+        &self.permit.url
+    }
+
+    /// The robots.txt that this request is for. After a redirect it differs from [`url`](Self::url).
+    pub fn robots_url(&self) -> &Url {
+        &self.robots_url
+    }
+
+    /// Reports the answer, with its [body](Reply::body), and resolves once that is saved. The frontier
+    /// follows a redirect itself, with another lease.
+    pub async fn finish(self, reply: Reply) -> Result<()> {
+        self.permit.finish(reply, None, (Vec::new(), 0)).await
+    }
+}
+
+impl PageLease {
+    /// The URL to fetch, without following redirects.
+    pub fn url(&self) -> &Url {
+        &self.permit.url
+    }
+
+    /// The URL's [depth](Request::depth).
+    pub fn depth(&self) -> u32 {
+        self.page.depth
+    }
+
+    /// How many redirects in a row led to the URL.
+    pub fn hops(&self) -> u8 {
+        self.page.hops
+    }
+
+    /// The [bytes](Request::data) that ride on the URL.
+    pub fn data(&self) -> &[u8] {
+        &self.page.data
+    }
+
+    /// The rules that allowed it, with all else that its robots.txt says.
+    pub fn rules(&self) -> &Rules {
+        &self.page.rules
+    }
+
+    /// The headers that make a revisit conditional. On a first visit there are none.
+    pub fn conditional_headers(&self) -> HeaderMap {
+        let headers = [(IF_NONE_MATCH, &self.page.etag), (IF_MODIFIED_SINCE, &self.page.last_modified)];
+        let given = headers.into_iter().filter(|(_, value)| !value.is_empty());
+        given.filter_map(|(name, value)| Some((name, HeaderValue::from_str(value).ok()?))).collect()
+    }
+
+    /// Whether finishing with this reply would have the URL tried again. If not, its fate is settled,
+    /// and this is the moment to write it to your own output.
+    pub fn will_retry(&self, reply: &Reply) -> bool {
+        reply.failure().is_some() && !reply.is_final() && !self.page.is_last_try
+    }
+
+    /// The target, if the reply is a redirect. Give it to [`finish`](Self::finish) as a link to follow it.
+    ///
+    /// It has this URL's depth, priority and data. The eleventh hop in a row is refused.
+    pub fn redirect(&self, reply: &Reply) -> Option<Request> {
+        let target =
+            Request::from(reply.location.as_ref()?).depth(self.page.depth).priority(self.page.priority);
+        Some(Request { hops: self.page.hops.saturating_add(1), ..target.data(&self.page.data) })
+    }
+
+    /// Reports the reply and queues the page's links, and resolves once both are saved, as one.
+    ///
+    /// It takes effect when first polled, and never waits for room. If the lease has expired, the URL is
+    /// back in the queue: the links are ignored, and the result is still `Ok`.
+    pub async fn finish<I>(self, reply: Reply, links: I) -> Result<()>
+    where
+        I: IntoIterator<Item: Into<Request>>,
+    {
+        let links = links.into_iter().map(Into::into).collect();
+        self.permit.finish(reply, Some(&self.page.rules), (links, self.page.depth.saturating_add(1))).await
+    }
+}

@@ -1,0 +1,106 @@
+//! Cutting commits, and moving hosts' changes out of the journal into records of their own.
+//!
+//! The host that has been dirty longest goes first. That frees memory a little at a time, gives each
+//! host the longest time to fill its chunks, and lets the journal be deleted from the front.
+
+use robots_policy::Timestamp;
+
+use super::agenda::Place;
+use super::seen::{Slot, slot};
+use super::{HostId, Scheduler};
+use crate::clock::Reading;
+use crate::record::{self, Entry, Header, Key, frames};
+use crate::store::Batch;
+
+const SLOTS_PER_BLOCK: usize = 16 * 1024;
+
+impl Scheduler {
+    /// Takes all that has changed, for one atomic commit. `at_rest` promises that no grant will follow.
+    pub(crate) fn take_batch(&mut self, written: Reading, at_rest: bool) -> Option<Batch> {
+        self.hand_over_partitions(written.now);
+        if !self.journal.has_changes() {
+            self.drop_heads();
+            return None;
+        }
+        for id in std::mem::take(&mut self.journal.overdue) {
+            self.checkpoint(id);
+        }
+        let budget = self.settings.queue_memory;
+        // Shortening the journal is not urgent, so it takes no more than its share of a commit.
+        let mut spare_checkpoints = 4 + self.journal.ops.len() / 256;
+        while let Some(&(_, id)) = self.journal.dirty.front() {
+            if self.hosts[id].is_dirty && self.usage.tails <= budget / 4 * 3 {
+                if spare_checkpoints == 0 || self.journal.kept_bytes <= budget / 8 + 3 * self.usage.tails {
+                    break;
+                }
+                spare_checkpoints -= 1;
+            }
+            self.journal.dirty.pop_front();
+            self.checkpoint(id);
+        }
+        self.drop_heads();
+        let (recovered_at, distrust_before) = (self.journal.recovered_at, self.journal.distrust_before);
+        Some(self.journal.cut(&Header { written, at_rest, recovered_at, distrust_before }))
+    }
+
+    /// The store has the batch last taken.
+    pub(crate) fn committed(&mut self, now: Timestamp) {
+        self.journal.committed = self.journal.sequence - 1;
+        let pending = std::mem::take(&mut self.journal.committing);
+        self.journal.saved_at = pending.cut_at;
+        for (id, outcomes) in pending.outcomes {
+            let host = &mut self.hosts[id];
+            host.unsaved = host.unsaved.saturating_sub(outcomes);
+            if host.place == Place::Saving && !host.is_ahead_of_store() {
+                self.replan(id, now);
+            }
+        }
+        self.hosts.recycle(pending.vacated);
+    }
+
+    /// Writes a host's tails, fingerprints and record. It covers the whole commit being cut, so no
+    /// change may follow it within that commit.
+    pub(super) fn checkpoint(&mut self, id: HostId) {
+        if !std::mem::take(&mut self.hosts[id].is_dirty) {
+            return;
+        }
+        self.save_marks(id);
+        let (host, journal) = (&mut self.hosts[id], &mut self.journal);
+        let is_leased = host.place == Place::Leased;
+        for lane in &mut host.lanes {
+            let key = lane.key;
+            lane.spill(is_leased, &mut self.usage, |number, chunk| {
+                journal.batch.put(Key::chunk(host.partition, &host.name, key, number), chunk.to_vec());
+            });
+        }
+        if is_leased {
+            self.loading.holds_head(id);
+        }
+        let record = record::encode(&(journal.writer, journal.sequence, &*host));
+        journal.batch.put(Key::host(host.partition, &host.name), record);
+    }
+
+    /// A URL whose mark has changed since the last checkpoint has its newest entry in some tail.
+    fn save_marks(&mut self, id: HostId) {
+        let host = &mut self.hosts[id];
+        let mut changed = self.journal.loose_marks.remove(&id).unwrap_or_default();
+        changed.sort_unstable();
+        changed.dedup();
+        for lane in host.lanes.iter().filter(|lane| lane.key.kind.fate().is_some()) {
+            let entries = frames(lane.tail()).filter_map(Entry::decode);
+            changed.extend(entries.map(|entry| host.fingerprint(self.seed, lane.key.origin, entry.path)));
+        }
+        let mut slots: Vec<Slot> =
+            changed.into_iter().filter_map(|it| Some(slot(it, host.seen.get(it)?))).collect();
+        let key = |block| Key::seen(host.partition, &host.name, block);
+        if host.seen.saved_slots as usize + slots.len() > 2 * host.seen.len() {
+            (0..host.seen.blocks).for_each(|block| self.journal.batch.delete(key(block)));
+            (host.seen.blocks, host.seen.saved_slots, slots) = (0, 0, host.seen.slots());
+        }
+        for block in slots.chunks(SLOTS_PER_BLOCK) {
+            self.journal.batch.put(key(host.seen.blocks), block.as_flattened().to_vec());
+            host.seen.blocks += 1;
+            host.seen.saved_slots = host.seen.saved_slots.saturating_add(block.len() as u32);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The changes that wait for the next commit, and the journal records that are still needed.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use robots_policy::Timestamp;
+
+use super::HostId;
+use super::host::Host;
+use crate::record::{self, Header, Key, Op};
+use crate::store::Batch;
+
+/// Past this many unsaved bytes, work that can wait does.
+const FULL: usize = 4 << 20;
+
+/// No grant is made longer than this after the time of the last saved header. So a restart knows which
+/// hosts may have had a request in flight, even if the wall clock has been set back meanwhile.
+pub(super) const HEADER_LASTS: Duration = Duration::from_mins(1);
+
+/// What waits for one commit.
+#[derive(Default)]
+pub(super) struct Pending {
+    /// Hosts, and how many of their unsaved outcomes it saves.
+    pub(super) outcomes: Vec<(HostId, u8)>,
+    pub(super) vacated: Vec<HostId>,
+    pub(super) cut_at: Timestamp,
+}
+
+#[derive(Default)]
+pub(crate) struct Journal {
+    pub(super) writer: u64,
+    /// The number of the commit that is being gathered.
+    pub(super) sequence: u64,
+    pub(crate) committed: u64,
+    /// The time in the last saved header.
+    pub(super) saved_at: Timestamp,
+    pub(super) ops: Vec<u8>,
+    /// The host that the last operation was for.
+    pub(super) subject: Option<HostId>,
+    pub(crate) batch: Batch,
+    pub(super) gathering: Pending,
+    pub(super) committing: Pending,
+    /// A host waits for this commit, so it should not linger for more.
+    pub(crate) is_urgent: bool,
+    /// A header is due even if nothing else is.
+    pub(crate) wants_header: bool,
+    pub(crate) recovered_at: Timestamp,
+    pub(crate) distrust_before: Timestamp,
+
+    /// Hosts that the journal is ahead of, each with the first record that it needs, the oldest first.
+    pub(super) dirty: VecDeque<(u64, HostId)>,
+    /// Hosts to checkpoint at the next commit, whatever their age.
+    pub(super) overdue: Vec<HostId>,
+    /// Fingerprints that were marked without an entry since their host's checkpoint.
+    pub(super) loose_marks: HashMap<HostId, Vec<u64>>,
+    /// The numbers and sizes of the records in the store.
+    pub(super) kept: VecDeque<(u64, usize)>,
+    pub(super) kept_bytes: usize,
+}
+
+impl Journal {
+    pub(super) fn new(writer: u64) -> Self {
+        Self { writer, sequence: 1, ..Self::default() }
+    }
+
+    pub(super) fn record(&mut self, id: HostId, host: &mut Host, op: &Op<'_>) {
+        if self.subject.replace(id) != Some(id) {
+            record::append(&mut self.ops, &Op::Host(&host.name));
+        }
+        record::append(&mut self.ops, op);
+        self.soil(id, host);
+    }
+
+    pub(super) fn soil(&mut self, id: HostId, host: &mut Host) {
+        if !std::mem::replace(&mut host.is_dirty, true) {
+            self.dirty.push_back((self.sequence, id));
+        }
+    }
+
+    pub(super) fn keep(&mut self, sequence: u64, size: usize) {
+        self.kept.push_back((sequence, size));
+        self.kept_bytes += size;
+    }
+
+    pub(crate) fn has_changes(&self) -> bool {
+        self.wants_header
+            || !self.ops.is_empty()
+            || !self.batch.is_empty()
+            || !self.gathering.outcomes.is_empty()
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.ops.len() + self.batch.size > FULL
+    }
+
+    /// Whether the store's idea of the time is recent enough for a grant. If not, it is asked to catch up.
+    pub(super) fn covers(&mut self, now: Timestamp) -> bool {
+        let covers = now <= self.saved_at + HEADER_LASTS;
+        if !covers && self.committed + 1 == self.sequence {
+            (self.wants_header, self.is_urgent) = (true, true);
+        }
+        covers
+    }
+
+    /// The commit after which everything so far is saved.
+    pub(crate) fn ticket(&self) -> u64 {
+        self.sequence - u64::from(!self.has_changes())
+    }
+
+    /// Closes the commit that is being gathered.
+    pub(super) fn cut(&mut self, header: &Header) -> Batch {
+        let mut value = record::encode(header);
+        value.append(&mut self.ops);
+        // The newest record always stays, for its header.
+        let needed_from = self.dirty.front().map_or(self.sequence, |&(first, _)| first);
+        while let Some((sequence, size)) = self.kept.pop_front_if(|(sequence, _)| *sequence < needed_from) {
+            self.kept_bytes -= size;
+            self.batch.delete(Key::journal(self.writer, sequence));
+        }
+        self.keep(self.sequence, value.len());
+        self.batch.put(Key::journal(self.writer, self.sequence), value);
+        self.batch.sequence = self.sequence;
+        self.committing = Pending { cut_at: header.written.now, ..std::mem::take(&mut self.gathering) };
+        (self.sequence, self.subject, self.is_urgent, self.wants_header) =
+            (self.sequence + 1, None, false, false);
+        std::mem::take(&mut self.batch)
+    }
+}

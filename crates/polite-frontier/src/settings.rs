@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+use robots_policy::Agent;
+use serde::{Deserialize, Serialize};
+
+/// What a site can tell about a crawl. It is saved with the state, and all nodes of a cluster share it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Conduct {
+    /// The agent's name, then its fallbacks.
+    pub(crate) names: Vec<String>,
+    pub(crate) delay: Duration,
+    pub(crate) slowdown: f64,
+    pub(crate) max_rate: Option<f64>,
+    pub(crate) max_per_address: u32,
+    pub(crate) allow_when_unreachable: bool,
+}
+
+impl Conduct {
+    /// Each setting in which the crawl's conduct, `self`, differs from `ours`.
+    pub(crate) fn differences(&self, ours: &Self) -> Vec<String> {
+        let describe = |conduct: &Self| {
+            [
+                ("agent", conduct.names.join(", ")),
+                ("delay", format!("{:?}", conduct.delay)),
+                ("slowdown", conduct.slowdown.to_string()),
+                ("rate cap", conduct.max_rate.map_or("none".into(), |rate| rate.to_string())),
+                ("limit per address", conduct.max_per_address.to_string()),
+                ("allow_when_unreachable", conduct.allow_when_unreachable.to_string()),
+            ]
+        };
+        let pairs = describe(self).into_iter().zip(describe(ours)).filter(|(theirs, ours)| theirs != ours);
+        pairs
+            .map(|((name, theirs), (_, ours))| format!("the crawl's {name} is {theirs}, not {ours}"))
+            .collect()
+    }
+
+    pub(crate) fn agent(&self) -> crate::error::Result<Agent> {
+        let mut names = self.names.iter();
+        Agent::new(names.next().map_or("", String::as_str))
+            .and_then(|agent| names.try_fold(agent, |agent, name| agent.or(name)))
+            .map_err(|error| crate::Error::new(crate::ErrorKind::InvalidInput, error))
+    }
+}
+
+/// Everything that the builder sets. Its methods say what each means.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) conduct: Conduct,
+    pub(crate) max_wait: Duration,
+    pub(crate) lease_time: Duration,
+    pub(crate) max_tries: u8,
+    pub(crate) revisit_after: Option<Duration>,
+    pub(crate) max_pages_per_host: Option<u32>,
+    pub(crate) max_queries_per_path: Option<u32>,
+    pub(crate) queue_memory: usize,
+    pub(crate) rules_memory: usize,
+    pub(crate) takeover: Duration,
+    pub(crate) has_resolver: bool,
+    /// It adds, inspects and steers, but never leases.
+    pub(crate) is_console: bool,
+}
+
+impl Settings {
+    pub(crate) fn new(agent: &str) -> Self {
+        Self {
+            conduct: Conduct {
+                names: vec![agent.to_owned()],
+                delay: Duration::from_secs(1),
+                slowdown: 2.0,
+                max_rate: None,
+                max_per_address: 4,
+                allow_when_unreachable: false,
+            },
+            max_wait: Duration::from_mins(15),
+            lease_time: Duration::from_mins(5),
+            max_tries: 4,
+            revisit_after: None,
+            max_pages_per_host: None,
+            max_queries_per_path: None,
+            queue_memory: 256 << 20,
+            rules_memory: 32 << 20,
+            takeover: Duration::from_secs(30),
+            has_resolver: false,
+            is_console: false,
+        }
+    }
+}

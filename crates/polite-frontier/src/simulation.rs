@@ -1,0 +1,81 @@
+//! The whole frontier, with its real records, against seeded misfortune in virtual time.
+//!
+//! `SEEDS=17 cargo test -p polite-frontier --lib simulation` replays one seed with a trace, and `SEEDS=0..100000`
+//! runs a range. `NODES=100` sets the size of the cluster.
+
+mod checker;
+mod crawler;
+pub(crate) mod database;
+mod disk;
+mod scenario;
+mod web;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use checker::Promise;
+use scenario::{Sabotage, Scenario};
+
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(given) = std::env::var("SEEDS") else { return usual };
+    match given.split_once("..") {
+        Some((from, to)) => from.parse().unwrap()..to.parse().unwrap(),
+        None => given.parse().unwrap()..given.parse::<u64>().unwrap() + 1,
+    }
+}
+
+fn check(seeds: Range<u64>, nodes: usize) {
+    let (mut requests, mut days, mut deaths) = (0, 0.0, 0);
+    for seed in seeds.clone() {
+        let replay = format!(
+            "replay it with SEEDS={seed} NODES={nodes} cargo test -p polite-frontier --lib simulation"
+        );
+        // On a thread of its own, so that a seed that panics or spins is still named.
+        let (sender, receiver) = std::sync::mpsc::channel();
+        std::thread::spawn(move || sender.send(Scenario { seed, nodes, sabotage: None }.run()));
+        let patience = Duration::from_secs(10) * (nodes * nodes) as u32;
+        let tally = receiver.recv_timeout(patience).unwrap_or_else(|error| panic!("{error}; {replay}"));
+        assert!(tally.broken.is_empty(), "{:#?}\n{replay}", &tally.broken[..tally.broken.len().min(5)]);
+        (requests, days, deaths) = (requests + tally.requests, days + tally.days, deaths + tally.deaths);
+    }
+    println!("seeds {seeds:?}: {requests} requests, {deaths} crashes or evictions, {days:.1} days");
+    assert!(requests > 0);
+}
+
+#[test]
+fn one_machine_keeps_its_promises() {
+    check(seeds(0..300), 1);
+}
+
+#[test]
+fn a_cluster_keeps_its_promises() {
+    check(seeds(0..20), std::env::var("NODES").map_or(3, |nodes| nodes.parse().unwrap()));
+}
+
+#[test]
+fn the_checker_catches_each_broken_promise() {
+    for (sabotage, promise) in [
+        (Sabotage::HideDisallows, Promise::Gate),
+        (Sabotage::HideCrawlDelay, Promise::Pace),
+        (Sabotage::ReadOutageAsNoRules, Promise::Embargo),
+        (Sabotage::HideOverload, Promise::BackOff),
+        (Sabotage::ForgeCleanStop, Promise::Restart),
+        (Sabotage::AcknowledgeEarly, Promise::NothingLost),
+        (Sabotage::FetchOneAtATime, Promise::NoWaste),
+    ] {
+        let is_caught = |seed| {
+            Scenario { seed, nodes: 1, sabotage: Some(sabotage) }
+                .run()
+                .broken
+                .iter()
+                .any(|it| it.0 == promise)
+        };
+        assert!((0..300).any(is_caught), "{sabotage:?} went unnoticed");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let run = || Scenario { seed: 5, nodes: 1, sabotage: None }.run();
+    assert_eq!(run(), run());
+}

@@ -1,0 +1,151 @@
+//! A caller of the frontier: it fetches, adds and gives orders, and is sometimes careless.
+
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use http::header::{LOCATION, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
+use tokio::time::sleep;
+
+use super::checker::Life;
+use super::scenario::{LEASE_TIME, Sabotage, World};
+use super::web::{Answer, Policy, Target, some_time};
+use crate::error::Result;
+use crate::{Frontier, Lease, Reply, Request};
+
+pub(super) struct Crawler<'a> {
+    pub(super) world: &'a World,
+    pub(super) frontier: &'a Frontier,
+    pub(super) life: &'a (dyn Fn() -> Life + Sync),
+    pub(super) wall: crate::clock::Wall,
+}
+
+impl Crawler<'_> {
+    /// Fetches until the leases end or `stop` resolves, and then finishes what is in flight.
+    pub(super) async fn fetch_until(&self, stop: impl Future) -> Result<()> {
+        let at_once = if self.world.sabotage == Some(Sabotage::FetchOneAtATime) { 1 } else { 1000 };
+        self.frontier
+            .leases()
+            .take_until(stop)
+            .try_for_each_concurrent(at_once, |lease| self.fetch(lease))
+            .await
+    }
+
+    async fn fetch(&self, lease: Lease) -> Result<()> {
+        let world = self.world;
+        let target = Target::parse(lease.url());
+        let (answer, took) = world.web.answer(&mut world.random.lock(), target, world.now());
+        let visit = world.checker.lock().begin((self.life)(), target, world.now(), world.now() + took);
+        world.busy.notify_waiters();
+        let is_answered = tokio::select! {
+            biased;
+            () = sleep(took) => true,
+            () = lease.expired() => false,
+        };
+        let is_late = || lease.expired().now_or_never().is_some();
+        if !is_answered || world.is_stormy() && world.chance(60) {
+            let mut checker = world.checker.lock();
+            checker.hang_up(visit, world.now());
+            // A dropped lease is never acknowledged, so it is as uncertain as a late one.
+            checker.tell(visit, Answer::Nothing, true, world.now());
+            return Ok(());
+        }
+        if world.is_stormy() && world.chance(100) {
+            // Its expiry counts as a failure, well before the answer is reported.
+            world.checker.lock().tell(visit, Answer::Nothing, true, world.now());
+            sleep(LEASE_TIME * 2).await;
+        }
+        let told_at = world.now();
+        world.checker.lock().tell(visit, answer, is_late(), told_at);
+        let reply = self.reply(lease.url(), answer);
+        let links = if answer == Answer::Page { world.web.links(target) } else { Vec::new() };
+        links.iter().for_each(|&link| world.checker.lock().offer(link, Duration::ZERO));
+        match lease {
+            Lease::Robots(lease) => lease.finish(reply).await?,
+            Lease::Page(lease) => lease.finish(reply, links.iter().map(|link| link.url())).await?,
+        }
+        if world.checker.lock().acknowledge(visit, answer, told_at) {
+            links.into_iter().for_each(|link| world.checker.lock().promise(link));
+        }
+        Ok(())
+    }
+
+    fn reply(&self, url: &url::Url, answer: Answer) -> Reply {
+        let is_robots = Target::parse(url).rules_of().is_some();
+        let answer = match (self.world.sabotage, answer) {
+            (Some(Sabotage::HideDisallows), Answer::Rules(policy)) => {
+                Answer::Rules(Policy { closed: 0, ..policy })
+            }
+            (Some(Sabotage::HideCrawlDelay), Answer::Rules(policy)) => {
+                Answer::Rules(Policy { delay: Duration::ZERO, ..policy })
+            }
+            (Some(Sabotage::ReadOutageAsNoRules), Answer::Error { .. }) if is_robots => Answer::NotFound,
+            (Some(Sabotage::HideOverload), Answer::Error { .. }) if !is_robots => {
+                Answer::Error { status: 500, retry_after: None }
+            }
+            _ => answer,
+        };
+        let mut headers = HeaderMap::new();
+        let (status, body) = match answer {
+            Answer::Nothing => return Reply::failed("no answer"),
+            Answer::Page => (200, String::new()),
+            Answer::Rules(policy) => (200, policy.file()),
+            Answer::NotFound => (404, String::new()),
+            Answer::Redirect(to) => {
+                headers.insert(LOCATION, to.url().parse().unwrap());
+                (301, String::new())
+            }
+            Answer::Error { status, retry_after } => {
+                headers.extend(retry_after.map(|wait| (RETRY_AFTER, wait.as_secs().into())));
+                (status, String::new())
+            }
+        };
+        Reply::new(url, StatusCode::from_u16(status).unwrap(), &headers).body(body)
+    }
+
+    /// Adds URLs and gives orders, now and then, until the storm is over.
+    pub(super) async fn operate(&self) -> Result<()> {
+        let world = self.world;
+        while world.is_stormy() {
+            let (page, kind, wait) = {
+                let random = &mut world.random.lock();
+                (world.web.some_page(random), random.u8(..40), some_time(random, world.span / 4))
+            };
+            let (host, name) = (page.origin.host, Target::host_name(page.origin.host));
+            match kind {
+                // In a cluster an order travels by mail, so there is no moment from which it must hold.
+                0 if !world.is_cluster => {
+                    let until = world.now() + wait;
+                    world.checker.lock().propose_pause(host, until);
+                    self.frontier.pause(&name, Some((self.wall)() + wait)).await?;
+                    world.checker.lock().order_pause(host, until);
+                }
+                1 if !world.is_cluster => {
+                    world.checker.lock().forget(host);
+                    self.frontier.forget(&name).await?;
+                }
+                2 => {
+                    world.checker.lock().pages.entry(page).or_default().is_reopened = true;
+                    self.frontier.add([Request::new(page.url()).again()]).await?;
+                }
+                3..10 => {
+                    world.checker.lock().offer(page, world.now() + wait);
+                    self.frontier.add([Request::new(page.url()).not_before((self.wall)() + wait)]).await?;
+                    world.checker.lock().promise(page);
+                }
+                _ => {
+                    let pages: Vec<_> = (0..world.web.hosts.div_ceil(2))
+                        .map(|_| world.web.some_page(&mut world.random.lock()))
+                        .collect();
+                    pages.iter().for_each(|&page| world.checker.lock().offer(page, Duration::ZERO));
+                    self.frontier
+                        .add(pages.iter().map(|page| Request::new(page.url()).priority(kind as i8 % 3)))
+                        .await?;
+                    pages.into_iter().for_each(|page| world.checker.lock().promise(page));
+                }
+            }
+            sleep(wait).await;
+        }
+        Ok(())
+    }
+}

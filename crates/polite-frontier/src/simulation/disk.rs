@@ -1,0 +1,84 @@
+//! A store that takes its time, sometimes fails, and keeps only whole commits through a crash.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+
+use super::scenario::{Sabotage, World};
+use super::web::some_time;
+use crate::error::{Error, ErrorKind};
+use crate::record::{self, Header, Key, seal, unseal};
+use crate::store::{Batch, Call, Memory, Page, Reader, Store};
+
+pub(super) struct Disk {
+    pub(super) world: Arc<World>,
+    pub(super) records: Arc<Memory>,
+    /// Only for [`Sabotage::AcknowledgeEarly`]: what a crash puts back.
+    undo: Mutex<Vec<(Key, Option<Vec<u8>>)>>,
+}
+
+impl Disk {
+    pub(super) fn new(world: Arc<World>, records: Arc<Memory>) -> Self {
+        Self { world, records, undo: Mutex::default() }
+    }
+
+    async fn take_a_while(&self) {
+        let time = some_time(&mut self.world.random.lock(), Duration::from_millis(100));
+        tokio::time::sleep(time).await;
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        self.records.apply(self.undo.lock().drain(..));
+    }
+}
+
+impl Reader for Disk {
+    fn get<'a>(&'a self, keys: &'a [Key]) -> Call<'a, Vec<Option<Vec<u8>>>> {
+        self.take_a_while().then(|()| self.records.get(keys)).boxed()
+    }
+
+    fn scan(&self, range: Range<Key>) -> Call<'_, Page> {
+        self.records.scan(range)
+    }
+}
+
+impl Store for Disk {
+    fn commit(&self, mut batch: Batch) -> Call<'_, ()> {
+        Box::pin(async move {
+            self.take_a_while().await;
+            if self.world.is_stormy() && self.world.chance(2000) {
+                return Err(Error::new(ErrorKind::Storage, "the disk is full"));
+            }
+            match self.world.sabotage {
+                Some(Sabotage::ForgeCleanStop) => forge_clean_stop(&mut batch),
+                Some(Sabotage::AcknowledgeEarly) => {
+                    let records = self.records.0.lock();
+                    *self.undo.lock() =
+                        batch.writes.keys().map(|key| (key.clone(), records.get(key).cloned())).collect();
+                }
+                _ => {}
+            }
+            self.records.apply(batch.writes);
+            self.take_a_while().await;
+            Ok(())
+        })
+    }
+
+    fn close(&self) -> Call<'_, ()> {
+        self.undo.lock().clear();
+        self.records.close()
+    }
+}
+
+fn forge_clean_stop(batch: &mut Batch) {
+    let key = Key::journal(0, batch.sequence);
+    let value = unseal(&key, batch.writes[&key].clone().unwrap()).unwrap();
+    let mut rest = &value[..];
+    let header = Header { at_rest: true, ..record::take(&key, &mut rest).unwrap() };
+    batch.put(key, seal([&record::encode(&header), rest].concat()));
+}

@@ -1,0 +1,94 @@
+//! A store that several nodes share, and that decides which of them owns each partition.
+//!
+//! A node's number is its epoch. Once its claim has run out and another node has evicted it, nothing
+//! is accepted under that number again, and the process must join anew.
+
+use std::time::Duration;
+
+use robots_policy::Timestamp;
+
+use super::{Batch, Call, Reader};
+use crate::Node;
+use crate::record::{Key, Partition};
+
+/// What a node says to renew its claim.
+#[derive(Clone, Copy)]
+pub(crate) struct Pulse {
+    pub(crate) node: u64,
+    /// Its crawl clock.
+    pub(crate) now: Timestamp,
+    /// How long until it has work. This holds only while `last_commit` is its last.
+    pub(crate) next_work: Duration,
+    pub(crate) last_commit: u64,
+    /// It wants no share.
+    pub(crate) is_leaving: bool,
+}
+
+/// The answer to a [`Pulse`].
+pub(crate) struct Beat {
+    pub(crate) last_commit: u64,
+    /// How many partitions the node should own.
+    pub(crate) share: usize,
+    /// The partitions that it owns and has yet to adopt.
+    pub(crate) claims: Vec<Tenancy>,
+    /// How long until anything in the whole crawl has work.
+    pub(crate) next_work: Duration,
+    pub(crate) has_mail: bool,
+    pub(crate) notes: u64,
+}
+
+/// What it takes to read a partition back.
+#[derive(Clone, Copy)]
+pub(crate) struct Tenancy {
+    pub(crate) partition: Partition,
+    /// The node that last wrote it.
+    pub(crate) writer: u64,
+    /// The first record of that node's journal that applies. `None` if it was handed over whole.
+    pub(crate) first_record: Option<u64>,
+    /// What that node's clock reads now.
+    pub(crate) their_now: Timestamp,
+    /// How long ago it was last taken from a node that had fallen silent.
+    pub(crate) since_takeover: Duration,
+}
+
+/// A bag of mail in a partition's inbox.
+pub(crate) struct Letter {
+    pub(crate) partition: Partition,
+    pub(crate) id: u64,
+    pub(crate) bag: Vec<u8>,
+}
+
+pub(crate) trait Cluster: Reader {
+    /// The database's clock.
+    fn now(&self) -> Call<'_, Timestamp>;
+
+    /// Stores `value` unless `key` has one, and returns what it then has.
+    fn agree<'a>(&'a self, key: &'a Key, value: &'a [u8]) -> Call<'a, Vec<u8>>;
+
+    /// Registers a node whose claim lasts for `takeover` after each pulse, and returns its number.
+    fn join(&self, takeover: Duration, now: Timestamp) -> Call<'_, u64>;
+
+    /// Renews a claim, evicts silent nodes and claims a fair share. `None` if the node has been evicted.
+    fn beat(&self, pulse: Pulse) -> Call<'_, Option<Beat>>;
+
+    /// Saves a batch, once however often it is sent. `false` if the node has been evicted.
+    ///
+    /// A console is no node, and sends only mail and notes.
+    fn commit<'a>(&'a self, node: Option<u64>, batch: &'a Batch) -> Call<'a, bool>;
+
+    /// The oldest letters after number `after` for these partitions, up to some limit.
+    fn mail<'a>(&'a self, partitions: &'a [Partition], after: u64) -> Call<'a, Vec<Letter>>;
+
+    /// Evicts a node at its own wish.
+    fn leave(&self, node: u64) -> Call<'_, ()>;
+
+    fn snapshot(&self) -> Call<'_, Snapshot>;
+}
+
+/// The whole crawl at one moment.
+pub(crate) struct Snapshot {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) tenancies: Vec<Tenancy>,
+    /// For reading only.
+    pub(crate) view: Box<dyn Cluster>,
+}

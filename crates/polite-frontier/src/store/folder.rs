@@ -1,0 +1,202 @@
+//! A crawl in a folder: a `FORMAT` file, which is also the lock, and a sled database in `db`.
+
+use std::fmt::Display;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::RwLock;
+
+use super::{Batch, Call, Page, Reader, Store};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::{FORMAT, Key};
+
+const MARKER: &str = "FORMAT";
+const PRODUCT: &str = "polite-frontier";
+/// The scheduler keeps what it needs, so sled's cache has only to hold the tree's upper levels.
+const CACHE: u64 = 4 << 20;
+/// A lock is tried this often, 10 ms apart: a process that is ending, or sled after a drop, frees it soon.
+const LOCK_TRIES: u32 = 100;
+
+struct Open {
+    db: sled::Db,
+    /// After `db`, so that it is unlocked last.
+    _marker: File,
+}
+
+pub(crate) struct Folder {
+    path: PathBuf,
+    open: Arc<RwLock<Option<Open>>>,
+}
+
+fn error(kind: ErrorKind, path: &Path, what: impl Display) -> Error {
+    Error::new(kind, format_args!("state folder {path:?} {what}"))
+}
+
+fn unusable(path: &Path, cause: impl Display) -> Error {
+    error(ErrorKind::Storage, path, format_args!("cannot be opened for writing: {cause}"))
+}
+
+fn from_sled(path: &Path, cause: sled::Error) -> Error {
+    match cause {
+        sled::Error::Io(cause) => error(
+            ErrorKind::Storage,
+            path,
+            format_args!(
+                "cannot be read or written: {cause}; mend that and resume, and nothing acknowledged is lost"
+            ),
+        ),
+        other => {
+            error(ErrorKind::Damaged, path, format_args!("is damaged: {other}; restore it from a backup"))
+        }
+    }
+}
+
+/// Retries for as long as `attempt` finds the lock taken.
+fn when_unlocked<T>(path: &Path, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    for _ in 0..LOCK_TRIES {
+        if let Some(locked) = attempt()? {
+            return Ok(locked);
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Err(error(
+        ErrorKind::InUse,
+        path,
+        "is in use by another process; stop that crawl or choose another folder",
+    ))
+}
+
+/// Makes sure that the folder is ours to use, and changes nothing in one that is not.
+fn lock_marker(path: &Path, create: bool) -> Result<File> {
+    let foreign = || {
+        error(ErrorKind::Foreign, path, "holds something other than a crawl; choose an empty or new folder")
+    };
+    let names: Vec<_> = match fs::read_dir(path) {
+        Ok(entries) => {
+            entries.flatten().map(|entry| entry.file_name()).filter(|name| name != "lost+found").collect()
+        }
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
+        Err(cause) => return Err(unusable(path, cause)),
+    };
+    if names.is_empty() && !create {
+        return Err(error(
+            ErrorKind::NotFound,
+            path,
+            "holds no crawl; start one, or choose the folder that does",
+        ));
+    }
+    if !names.is_empty() && !names.iter().any(|name| name == MARKER) {
+        return Err(foreign());
+    }
+    let open = || File::options().read(true).append(true).create(true).open(path.join(MARKER));
+    let mut marker = fs::create_dir_all(path).and_then(|()| open()).map_err(|cause| unusable(path, cause))?;
+    when_unlocked(path, || match marker.try_lock() {
+        Ok(()) => Ok(Some(())),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(cause)) => Err(unusable(path, cause)),
+    })?;
+    let mut text = String::new();
+    (&marker).take(100).read_to_string(&mut text).map_err(|_| foreign())?;
+    match text.strip_prefix(PRODUCT).and_then(|format| format.trim().parse::<u32>().ok()) {
+        Some(FORMAT) => {}
+        Some(newer) if newer > FORMAT => {
+            let what =
+                format_args!("has format {newer}, and this release reads only {FORMAT}; upgrade to open it");
+            return Err(error(ErrorKind::NewerFormat, path, what));
+        }
+        None if text.is_empty() && names.len() <= 1 => {
+            let written = marker.write_all(format!("{PRODUCT} {FORMAT}\n").as_bytes());
+            written.and_then(|()| marker.sync_all()).map_err(|cause| unusable(path, cause))?;
+        }
+        _ => return Err(foreign()),
+    }
+    Ok(marker)
+}
+
+/// Starts `job` at once, off the runtime's threads.
+fn blocking<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Call<'static, T> {
+    let lost =
+        |cause| Err(Error::new(ErrorKind::Storage, format_args!("the store's thread stopped: {cause}")));
+    tokio::task::spawn_blocking(job).map(move |joined| joined.unwrap_or_else(lost)).boxed()
+}
+
+impl Folder {
+    pub(crate) async fn open(path: PathBuf, create: bool) -> Result<Self> {
+        blocking(move || {
+            let marker = lock_marker(&path, create)?;
+            let db = when_unlocked(&path, || {
+                // Each commit flushes, so no thread need wake up to.
+                match sled::Config::new()
+                    .path(path.join("db"))
+                    .cache_capacity(CACHE)
+                    .flush_every_ms(None)
+                    .open()
+                {
+                    // sled tells a taken lock apart only by its text.
+                    Err(sled::Error::Io(cause)) if cause.to_string().contains("could not acquire lock") => {
+                        Ok(None)
+                    }
+                    Err(sled::Error::Io(cause)) => Err(unusable(&path, cause)),
+                    other => other.map(Some).map_err(|cause| from_sled(&path, cause)),
+                }
+            })?;
+            Ok(Self { path, open: Arc::new(RwLock::new(Some(Open { db, _marker: marker }))) })
+        })
+        .await
+    }
+
+    fn with_db<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&sled::Db) -> sled::Result<T> + Send + 'static,
+    ) -> Call<'static, T> {
+        let (open, path) = (self.open.clone(), self.path.clone());
+        blocking(move || {
+            job(&open.read().as_ref().ok_or_else(Error::closed)?.db).map_err(|cause| from_sled(&path, cause))
+        })
+    }
+}
+
+impl Reader for Folder {
+    fn get<'a>(&'a self, keys: &'a [Key]) -> Call<'a, Vec<Option<Vec<u8>>>> {
+        let keys = keys.to_vec();
+        self.with_db(move |db| {
+            keys.iter().map(|key| Ok(db.get(&key.0)?.map(|value| value.to_vec()))).collect()
+        })
+    }
+
+    fn scan(&self, range: Range<Key>) -> Call<'_, Page> {
+        self.with_db(move |db| {
+            let records = db.range(range.start.0..range.end.0);
+            Page::fill(records.map(|record| record.map(|(key, value)| (Key(key.to_vec()), value.to_vec()))))
+        })
+    }
+}
+
+impl Store for Folder {
+    fn commit(&self, batch: Batch) -> Call<'_, ()> {
+        self.with_db(move |db| {
+            let mut writes = sled::Batch::default();
+            for (Key(key), value) in batch.writes {
+                match value {
+                    Some(value) => writes.insert(key, value),
+                    None => writes.remove(key),
+                }
+            }
+            db.apply_batch(writes)?;
+            db.flush().map(drop)
+        })
+    }
+
+    fn close(&self) -> Call<'_, ()> {
+        let open = self.open.clone();
+        blocking(move || {
+            open.write().take();
+            Ok(())
+        })
+    }
+}
