@@ -1,0 +1,178 @@
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::warc_record::{write_exchange, write_info};
+use crate::Record;
+
+/// Beside each file that is being written stands an empty, locked one whose name ends in this.
+const UNFINISHED: &str = "unfinished";
+
+/// Archives requests and responses as WARC 1.1, in `*.warc.gz` files that are gzipped record by record.
+///
+/// Each run starts a new file, and several crawlers may share a folder.
+#[derive(Debug)]
+pub struct Warc {
+    folder: PathBuf,
+    max_file_size: u64,
+    current: Option<Current>,
+}
+
+#[derive(Debug)]
+struct Current {
+    file: File,
+    size: u64,
+    marker: (PathBuf, File),
+    /// A write failed, so the file may end in a torn record.
+    is_torn: bool,
+}
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        if !self.is_torn {
+            let _ = fs::remove_file(&self.marker.0);
+        }
+    }
+}
+
+impl Warc {
+    /// Makes the folder if need be, and cuts off any record that a crash tore.
+    pub fn open(folder: impl AsRef<Path>) -> io::Result<Self> {
+        fs::create_dir_all(&folder)?;
+        for entry in fs::read_dir(&folder)? {
+            let marker = entry?.path();
+            let archive = marker.with_extension("");
+            let is_ours = marker.extension().is_some_and(|it| it == UNFINISHED)
+                && archive.to_string_lossy().ends_with(".warc.gz");
+            if let Some(_lock) =
+                is_ours.then(|| File::open(&marker).ok()).flatten().filter(|marker| marker.try_lock().is_ok())
+            {
+                mend(&archive)?;
+                fs::remove_file(marker)?;
+            }
+        }
+        Ok(Self { folder: folder.as_ref().to_owned(), max_file_size: 1_000_000_000, current: None })
+    }
+
+    /// Starts a new file once one has this many bytes. The default is the standard's advice, 1 GB.
+    pub fn max_file_size(mut self, bytes: u64) -> Self {
+        self.max_file_size = bytes;
+        self
+    }
+
+    /// Writes a record's request and response, if it has them.
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        let Some(exchange) = &record.exchange else { return Ok(()) };
+        let mut bytes = Vec::new();
+        let current =
+            match self.current.take().filter(|current| current.size < self.max_file_size && !current.is_torn)
+            {
+                Some(current) => current,
+                None => self.start_file(&mut bytes)?,
+            };
+        let current = self.current.insert(current);
+        write_exchange(&mut bytes, &record.url, exchange)?;
+        current.size += bytes.len() as u64;
+        current.file.write_all(&bytes).inspect_err(|_| current.is_torn = true)
+    }
+
+    fn start_file(&self, bytes: &mut Vec<u8>) -> io::Result<Current> {
+        let time: String = super::date(SystemTime::now()).matches(|c: char| c.is_ascii_digit()).collect();
+        let name = format!("frontier-{time}-{:08x}.warc.gz", uuid::Uuid::new_v4().as_fields().0);
+        let marker = self.folder.join(format!("{name}.{UNFINISHED}"));
+        let lock = File::create_new(&marker)?;
+        lock.lock()?;
+        write_info(bytes, &name)?;
+        Ok(Current {
+            file: File::create_new(self.folder.join(name))?,
+            size: 0,
+            marker: (marker, lock),
+            is_torn: false,
+        })
+    }
+}
+
+/// Keeps the whole gzip members at the start of a file.
+fn mend(path: &Path) -> io::Result<()> {
+    let file = match File::options().read(true).write(true).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        other => other?,
+    };
+    let (mut reader, mut whole) = (BufReader::new(&file), 0);
+    while !reader.fill_buf()?.is_empty() {
+        match io::copy(&mut flate2::bufread::GzDecoder::new(&mut reader), &mut io::sink()) {
+            Ok(_) => whole = reader.stream_position()?,
+            // The disk failed to read, which says nothing about the record.
+            Err(error) if error.raw_os_error().is_some() => return Err(error),
+            Err(_) => break,
+        }
+    }
+    if whole == 0 { fs::remove_file(path) } else { file.set_len(whole) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+    use crate::client::{Ending, Exchange};
+    use crate::trail::Trail;
+
+    fn record() -> Record {
+        let response =
+            http::Response::builder().header("transfer-encoding", "chunked").body(()).unwrap().into_parts().0;
+        let (sent_at, request_headers) = (SystemTime::now(), http::HeaderMap::new());
+        let exchange = Exchange {
+            sent_at,
+            request_headers,
+            address: None,
+            response,
+            raw_body: "page".into(),
+            ending: Ending::Whole,
+        };
+        Record { exchange: Some(Box::new(exchange)), ..Record::new("http://h/", 0, Trail::of(&[])) }
+    }
+
+    fn files(folder: &Path) -> Vec<PathBuf> {
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+    }
+
+    fn text(file: &Path) -> String {
+        let mut text = String::new();
+        flate2::read::MultiGzDecoder::new(File::open(file).unwrap()).read_to_string(&mut text).unwrap();
+        text
+    }
+
+    #[test]
+    fn files_roll_over_and_each_starts_with_its_info() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut warc = Warc::open(&folder).unwrap().max_file_size(1);
+        (0..3).for_each(|_| warc.write(&record()).unwrap());
+        drop(warc);
+        assert_eq!(files(folder.path()).len(), 3);
+        for text in files(folder.path()).iter().map(|file| text(file)) {
+            let types: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("WARC-Type: ")).collect();
+            assert_eq!(types, ["warcinfo", "response", "request"]);
+            assert!(
+                text.contains("HTTP/1.1 200 OK\r\nx-crawler-transfer-encoding: chunked\r\n\r\npage\r\n\r\n")
+            );
+        }
+    }
+
+    #[test]
+    fn a_torn_record_is_cut_off_but_a_live_writer_is_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut warc = Warc::open(&folder).unwrap();
+        warc.write(&record()).unwrap();
+        let current = warc.current.as_mut().unwrap();
+        let (path, whole) = (current.marker.0.with_extension(""), current.size);
+        current.file.write_all(&fs::read(&path).unwrap()[..40]).unwrap();
+        current.is_torn = true;
+        Warc::open(&folder).unwrap();
+        assert_eq!(fs::metadata(&path).unwrap().len(), whole + 40);
+        drop(warc);
+        Warc::open(&folder).unwrap();
+        assert_eq!((fs::metadata(&path).unwrap().len(), files(folder.path())), (whole, vec![path]));
+    }
+}

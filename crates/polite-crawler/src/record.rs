@@ -1,0 +1,106 @@
+use std::ops::Range;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use encoding_rs::Encoding;
+use http::HeaderMap;
+use robots_policy::PageDirectives;
+
+use crate::client::Exchange;
+use crate::trail::{Role, Trail};
+
+/// What a [`Record`] is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A page, of any content type.
+    Page,
+    /// A sitemap or an index of sitemaps.
+    Sitemap,
+    /// A robots.txt, or a redirect on the way to one.
+    Robots,
+}
+
+/// What became of one URL. No URL in it has credentials.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Record {
+    /// The URL, normalised.
+    pub url: String,
+    /// What it is.
+    pub kind: Kind,
+    /// The HTTP status, or `None` if the URL failed or was denied.
+    pub status: Option<u16>,
+    /// Why there is no status, or what is wrong with the body.
+    pub error: Option<String>,
+    /// When the request was sent, or else when the URL's fate was settled.
+    pub time: SystemTime,
+    /// How many links it is from a seed.
+    pub depth: u32,
+    /// The page, redirect, sitemap or robots.txt that led to it.
+    pub referrer: Option<String>,
+    /// The body, decompressed.
+    pub body: Bytes,
+    /// Whether the body was cut off at the limit.
+    pub truncated: bool,
+    /// `sha256:` and the body's hash in hex.
+    pub digest: Option<String>,
+    /// Where it redirects to.
+    pub redirect: Option<String>,
+    /// The URL that the page calls canonical.
+    pub canonical: Option<String>,
+    /// What its robots meta tags and `X-Robots-Tag` headers ask of this agent.
+    pub directives: PageDirectives,
+    /// The bytes of the body between `<noindex>` marks.
+    pub noindex_ranges: Vec<Range<usize>>,
+    /// The `Content-Signal` of the site's robots.txt.
+    pub content_signal: Option<String>,
+    /// The `Content-Usage` of the site's robots.txt.
+    pub content_usage: Option<String>,
+    /// Set if the body is text.
+    pub(crate) encoding: Option<&'static Encoding>,
+    pub(crate) exchange: Option<Box<Exchange>>,
+}
+
+impl Record {
+    pub(crate) fn new(url: &str, depth: u32, trail: Trail<'_>) -> Self {
+        Self {
+            url: url.to_owned(),
+            kind: if trail.role == Role::Sitemap { Kind::Sitemap } else { Kind::Page },
+            status: None,
+            error: None,
+            time: SystemTime::now(),
+            depth,
+            referrer: trail.referrer.map(str::to_owned),
+            body: Bytes::new(),
+            truncated: false,
+            digest: None,
+            redirect: None,
+            canonical: None,
+            directives: PageDirectives::default(),
+            noindex_ranges: Vec::new(),
+            content_signal: None,
+            content_usage: None,
+            encoding: None,
+            exchange: None,
+        }
+    }
+
+    /// The response's headers, if there was a response.
+    pub fn headers(&self) -> Option<&HeaderMap> {
+        self.exchange.as_ref().map(|exchange| &exchange.response.headers)
+    }
+
+    /// The body as text in the page's charset, or `None` if its content type is not one of text.
+    pub fn text(&self) -> Option<std::borrow::Cow<'_, str>> {
+        self.encoding.map(|encoding| encoding.decode(&self.body).0)
+    }
+}
+
+pub(crate) fn digest(parts: &[&[u8]]) -> String {
+    let mut hash = ring::digest::Context::new(&ring::digest::SHA256);
+    parts.iter().for_each(|part| hash.update(part));
+    let mut digest = String::from("sha256:");
+    data_encoding::HEXLOWER.encode_append(hash.finish().as_ref(), &mut digest);
+    digest
+}

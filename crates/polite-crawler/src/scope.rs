@@ -1,0 +1,253 @@
+//! Which links are followed. It is saved as the frontier's notes, so every run and node agrees on it.
+
+use std::collections::{HashMap, HashSet};
+
+use regex::RegexSet;
+use serde::{Deserialize, Serialize};
+use url::{Host, Url};
+
+use crate::Dropped;
+use crate::error::{Error, Result};
+
+const MOST_SEGMENTS: usize = 32;
+const MOST_REPEATS: usize = 3;
+/// Tells our notes from those of the program that embeds the crawler.
+const NOTE_PREFIX: &[u8] = b"polite-crawler 1\n";
+
+/// How far from its seeds a crawl may go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Scope {
+    /// The seeds' host names and their `www.` twins, on any scheme and port.
+    #[default]
+    Host,
+    /// The seeds' registrable domains, with every subdomain.
+    Domain,
+    /// As `Host`, but only under a seed's path up to its last `/`.
+    Prefix,
+    /// Anywhere.
+    Any,
+}
+
+/// The saved settings. `None` leaves one as it was.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bounds {
+    pub(crate) scope: Option<Scope>,
+    pub(crate) include: Option<Vec<String>>,
+    pub(crate) exclude: Option<Vec<String>>,
+    pub(crate) max_depth: Option<u32>,
+    pub(crate) sitemaps: Option<bool>,
+}
+
+impl Bounds {
+    pub(crate) fn over(self, older: &Self) -> Self {
+        Self {
+            scope: self.scope.or(older.scope),
+            include: self.include.or_else(|| older.include.clone()),
+            exclude: self.exclude.or_else(|| older.exclude.clone()),
+            max_depth: self.max_depth.or(older.max_depth),
+            sitemaps: self.sitemaps.or(older.sitemaps),
+        }
+    }
+
+    pub(crate) fn patterns(&self) -> Result<[RegexSet; 2]> {
+        let compile = |patterns: &Option<Vec<String>>| {
+            RegexSet::new(patterns.iter().flatten()).map_err(|error| {
+                let why = error.to_string();
+                let why = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                Error::InvalidInput(format!(
+                    "one of the patterns {:?} is no regular expression: {why}",
+                    patterns.as_deref().unwrap_or_default()
+                ))
+            })
+        };
+        Ok([compile(&self.include)?, compile(&self.exclude)?])
+    }
+}
+
+/// Part of the stored format: variants and fields keep their order.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Note {
+    Bounds(Bounds),
+    /// Host names without `www.`, each with a path prefix or, outside [`Scope::Prefix`], an empty one.
+    Roots(Vec<(String, String)>),
+    /// A private address or `localhost` that a trusted seed named.
+    Exempt(String),
+}
+
+impl Note {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        postcard::to_extend(self, NOTE_PREFIX.to_vec()).unwrap_or_default()
+    }
+
+    pub(crate) fn decode(note: &[u8]) -> Option<Self> {
+        postcard::from_bytes(note.strip_prefix(NOTE_PREFIX)?).ok()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Territory {
+    pub(crate) notes_read: usize,
+    pub(crate) bounds: Bounds,
+    include: RegexSet,
+    exclude: RegexSet,
+    /// A host with no prefixes is in scope whole.
+    roots: HashMap<Box<str>, HashSet<Box<str>>>,
+    /// Kept only under [`Scope::Domain`].
+    domains: HashSet<Box<str>>,
+    pub(crate) exempt: HashSet<String>,
+}
+
+fn without_www(host: &str) -> &str {
+    let host = host.trim_end_matches('.');
+    host.strip_prefix("www.").filter(|rest| rest.contains('.')).unwrap_or(host)
+}
+
+/// The registrable domain, or the whole of an address or of a name that has none.
+pub(crate) fn domain(host: &str) -> &str {
+    let host = host.trim_end_matches('.');
+    let is_address = host.ends_with(|last: char| last.is_ascii_digit() || last == ']')
+        && !matches!(Host::parse(host), Ok(Host::Domain(_)));
+    psl::domain_str(host).filter(|_| !is_address).unwrap_or(host)
+}
+
+impl Territory {
+    pub(crate) fn scope(&self) -> Scope {
+        self.bounds.scope.unwrap_or_default()
+    }
+
+    pub(crate) fn reads_sitemaps(&self) -> bool {
+        self.bounds.sitemaps != Some(false) && self.bounds.max_depth != Some(0)
+    }
+
+    pub(crate) fn apply(&mut self, note: Note) {
+        match note {
+            Note::Bounds(bounds) => {
+                [self.include, self.exclude] = bounds.patterns().unwrap_or_default();
+                self.bounds = bounds;
+                let roots = self.roots.keys().filter(|_| self.scope() == Scope::Domain);
+                self.domains = roots.map(|host| domain(host).into()).collect();
+            }
+            Note::Roots(roots) => roots.into_iter().for_each(|(host, prefix)| self.add_root(&host, &prefix)),
+            Note::Exempt(host) => drop(self.exempt.insert(host)),
+        }
+    }
+
+    fn add_root(&mut self, host: &str, prefix: &str) {
+        if self.scope() == Scope::Domain {
+            self.domains.insert(domain(host).into());
+        }
+        self.roots.entry(host.into()).or_default().extend((!prefix.is_empty()).then(|| prefix.into()));
+    }
+
+    /// Takes a seed in, and returns its root if that is new and so must be saved.
+    pub(crate) fn widen(
+        &mut self,
+        host: &str,
+        url: impl FnOnce() -> Option<Url>,
+    ) -> Option<(String, String)> {
+        let host = without_www(host);
+        let url = (self.scope() == Scope::Prefix).then(url).flatten();
+        let prefix =
+            url.as_ref().and_then(|url| url.path().get(..=url.path().rfind('/')?)).unwrap_or_default();
+        if self.roots.get(host).is_some_and(|prefixes| prefix.is_empty() || prefixes.contains(prefix)) {
+            return None;
+        }
+        self.add_root(host, prefix);
+        Some((host.to_owned(), prefix.to_owned()))
+    }
+
+    /// Whether any page of the host may be in scope.
+    pub(crate) fn reaches(&self, host: &str) -> bool {
+        match self.scope() {
+            Scope::Any => true,
+            Scope::Domain => {
+                self.domains.contains(domain(host)) || self.roots.contains_key(without_www(host))
+            }
+            Scope::Host | Scope::Prefix => self.roots.contains_key(without_www(host)),
+        }
+    }
+
+    pub(crate) fn is_excluded(&self, url: &Url) -> bool {
+        !self.exclude.is_empty() && self.exclude.is_match(url.as_str())
+    }
+
+    /// Judges an http(s) link that would have this depth.
+    pub(crate) fn judge(&self, url: &Url, depth: u32) -> Result<(), Dropped> {
+        let (host, path) = (url.host_str().unwrap_or_default(), url.path());
+        let is_under = |prefixes: &HashSet<Box<str>>| {
+            prefixes.is_empty()
+                || path.match_indices('/').any(|(slash, _)| prefixes.contains(&path[..=slash]))
+        };
+        if !self.reaches(host)
+            || self.scope() == Scope::Prefix && !self.roots.get(without_www(host)).is_some_and(is_under)
+        {
+            return Err(Dropped::OutOfScope);
+        }
+        if self.is_excluded(url) || !self.include.is_empty() && !self.include.is_match(url.as_str()) {
+            return Err(Dropped::Pattern);
+        }
+        if self.bounds.max_depth.is_some_and(|most| depth > most) {
+            return Err(Dropped::TooDeep);
+        }
+        check_for_traps(path)
+    }
+}
+
+fn check_for_traps(path: &str) -> Result<(), Dropped> {
+    if memchr::memchr_iter(b'/', path.as_bytes()).count() <= MOST_REPEATS {
+        return Ok(());
+    }
+    let segments: Vec<&str> = path.split_terminator('/').skip(1).take(MOST_SEGMENTS + 1).collect();
+    if segments.len() > MOST_SEGMENTS {
+        return Err(Dropped::LongPath);
+    }
+    let repeats = |run: usize| {
+        segments.windows(run * (MOST_REPEATS + 1)).any(|window| window[run..] == window[..window.len() - run])
+    };
+    if (1..=segments.len() / (MOST_REPEATS + 1)).any(repeats) { Err(Dropped::RepeatingPath) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_scope_reaches_as_far_as_it_says() {
+        let links = [
+            "http://example.co.uk:81/docs/a/b",
+            "https://www.example.co.uk/docs2",
+            "https://shop.example.co.uk/docs/",
+            "https://other.co.uk/docs/",
+        ];
+        for (scope, reached) in [(Scope::Prefix, 1), (Scope::Host, 2), (Scope::Domain, 3), (Scope::Any, 4)] {
+            let mut territory = Territory::default();
+            territory.apply(Note::Bounds(Bounds { scope: Some(scope), ..Bounds::default() }));
+            territory.widen("www.example.co.uk", || "https://www.example.co.uk/docs/index.html".parse().ok());
+            for (index, link) in links.iter().enumerate() {
+                assert_eq!(
+                    territory.judge(&link.parse().unwrap(), 1).is_ok(),
+                    index < reached,
+                    "{scope:?} {link}"
+                );
+            }
+        }
+        assert_ne!(domain("10.0.1.1"), domain("192.168.1.1"));
+    }
+
+    #[test]
+    fn traps_end_just_past_their_limits() {
+        let numbered = |segments| (0..segments).map(|number| format!("/{number}")).collect::<String>();
+        for (path, verdict) in [
+            ("/a/a/a/".to_owned(), Ok(())),
+            ("/a/a/a/a".to_owned(), Err(Dropped::RepeatingPath)),
+            ("/x/a/b/a/b/a/b/a".to_owned(), Ok(())),
+            ("/x/a/b/a/b/a/b/a/b/y".to_owned(), Err(Dropped::RepeatingPath)),
+            ("/a/1/a/2/a/3/a/4".to_owned(), Ok(())),
+            (numbered(32) + "/", Ok(())),
+            (numbered(33), Err(Dropped::LongPath)),
+        ] {
+            assert_eq!(check_for_traps(&path), verdict, "{path}");
+        }
+    }
+}
