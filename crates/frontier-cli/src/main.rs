@@ -1,2 +1,91 @@
-//! x
-fn main() {}
+//! The `frontier` command: arguments and printing, over `polite-crawler`.
+
+mod add;
+mod args;
+mod control;
+mod crawl;
+mod lists;
+mod prose;
+mod query;
+mod robots;
+mod state;
+mod terminal;
+mod units;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use args::{Cli, Command, RobotsCommand};
+use clap::{CommandFactory, Parser};
+use polite_frontier::ErrorKind;
+use query::Query;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A mistake in the arguments, which exits with 2.
+#[derive(Debug)]
+struct Usage(String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+fn is_usage(error: &anyhow::Error) -> bool {
+    let frontier_error = match error.downcast_ref() {
+        Some(polite_crawler::Error::InvalidInput(_)) => return true,
+        Some(polite_crawler::Error::Frontier(error)) => Some(error),
+        _ => error.downcast_ref(),
+    };
+    error.is::<Usage>() || error.is::<robots_policy::InvalidAgent>() || frontier_error.is_some_and(|it| it.kind() == ErrorKind::InvalidInput)
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(polite_crawler::Error::Output(cause)) => Some(cause),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Crawl(args) => crawl::run(*args).await,
+        Command::Add { state, file } => add::run(state.parse()?, file).await,
+        Command::Status { state, json } => control::ask_once(state.parse()?, Query::Status { json }).await,
+        Command::Explain { state, url, robots_txt } => control::ask_once(state.parse()?, Query::Explain { url, robots_txt }).await,
+        Command::Host { state, orders } => control::ask_once(state.parse()?, Query::Host(orders)).await,
+        Command::Robots(RobotsCommand::Check(args)) => robots::check(args).await,
+        Command::Robots(RobotsCommand::Lint(args)) => robots::lint(args).await,
+        Command::Migrate { from, to } => state::migrate(from, to).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "frontier", &mut script);
+            io::stdout().write_all(&script)?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    terminal::start_logs(cli.verbose);
+    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli.command));
+        // A DNS lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::say(format_args!("error: {error:#}"));
+            ExitCode::from(if is_usage(&error) { 2 } else { 1 })
+        }
+    }
+}

@@ -53,6 +53,10 @@ pub(super) async fn open(
         journal.batch.put(Key::seed(), record::encode(&seed));
     }
     if !settings.is_console && saved.as_ref() != Some(&settings.conduct) {
+        if let Some(saved) = &saved {
+            let changes = saved.differences(&settings.conduct).join(", and ");
+            tracing::warn!("going on with new settings; as last run, {changes}");
+        }
         journal.batch.put(Key::conduct(), record::encode(&settings.conduct));
     }
     Ok(Shared::new(scheduler, clock, notes, None))

@@ -74,9 +74,14 @@ pub(super) async fn run(shared: &Shared, cluster: &dyn Cluster) -> Result<()> {
         let (term, (claims, to_adopt)) = (term(Some(node)), mpsc::unbounded_channel());
         let end = tokio::select! {
             biased;
-            end = term.beat(node, claims) => end?,
-            end = term.keep() => end?,
-            end = term.adopt(to_adopt) => end?,
+            end = term.beat(node, claims) => end,
+            end = term.keep() => end,
+            end = term.adopt(to_adopt) => end,
+        };
+        let end = match end {
+            // A successor changes the records under a node that has yet to learn of its eviction.
+            Err(_) if matches!(cluster.call(|it| it.beat(term.pulse(node))).await, Ok(None)) => End::Evicted,
+            end => end?,
         };
         match end {
             // With a request in flight, the others must wait until it cannot be.

@@ -89,6 +89,7 @@ impl Scheduler {
                 flight.purpose = Purpose::Forgotten;
             }
         }
+        self.save_profile(id);
         let crowd = self.hosts[id].crowd;
         self.replan(id, now);
         self.call_next(crowd, now);

@@ -156,9 +156,8 @@ impl Scheduler {
         let host = &mut self.hosts[id];
         host.move_times(|at| translate(at, terms.their_now, now));
         host.distrust_rules(terms.distrust_before);
-        let was_in_flight = host.has_work()
-            && host.turn() <= terms.recovered_at + HEADER_LASTS
-            && host.profile.pace.last_end < terms.recovered_at;
+        let had_its_turn = host.has_work() && host.turn() <= terms.recovered_at + HEADER_LASTS;
+        let was_in_flight = (std::mem::take(&mut host.profile.pace.is_in_flight) || had_its_turn) && host.profile.pace.last_end < terms.recovered_at;
         let (delay, _) = host.delay(&self.settings.conduct);
         if was_in_flight {
             host.profile.pace.last_end = terms.recovered_at;

@@ -253,6 +253,7 @@ impl Scheduler {
         self.agenda.put(id, &mut host.place, Place::Leased);
         let (url, robots_url, page) = describe(self);
         let host = &mut self.hosts[id];
+        host.profile.pace.is_in_flight = true;
         host.robots_went_last = page.is_none();
         if let (Purpose::Front(lane), Some(page)) = (purpose, &page) {
             debug_assert!(

@@ -44,7 +44,7 @@ impl Scheduler {
         };
         let pace = &mut self.hosts[id].profile.pace;
         let paused_until = pace.paused_until;
-        pace.last_end = now;
+        (pace.last_end, pace.is_in_flight) = (now, false);
         // A time-out or a dropped lease says nothing about how fast the host answers.
         pace.last_took =
             reply.status.map_or(0, |_| (now - started).as_millis().try_into().unwrap_or(u32::MAX));

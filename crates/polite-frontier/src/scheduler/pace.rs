@@ -62,6 +62,9 @@ pub(super) struct Pace {
     pub(super) paused_until: Timestamp,
     pub(super) by_retry_after: bool,
     strikes: u8,
+    /// Grants are not saved, but a change that is saved during a request may move the host's turn, and
+    /// must not hide that request from a restart.
+    pub(super) is_in_flight: bool,
     #[serde(skip)]
     limiter: Option<Box<Limiter>>,
 }

@@ -1,0 +1,162 @@
+//! Reaching a crawl: through its socket while it runs, and otherwise by opening its state.
+//!
+//! The socket is `control/socket` in the state folder, and only the owner may enter `control`. Each
+//! connection carries one query and one answer, as JSON. That form is private to one release.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use polite_crawler::Crawler;
+use polite_frontier::{ErrorKind, Frontier};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::query::{Answer, Query};
+use crate::state::State;
+use crate::{Usage, is_usage};
+
+const OWNER_ONLY: u32 = 0o700;
+/// A socket's path must fit in 104 bytes on some systems.
+const LONGEST_PATH: usize = 100;
+/// Tries to reach a crawl that is just starting or ending. Each waits a second for the folder's lock.
+const TRIES: usize = 3;
+
+/// A failure is its message, and whether it is one of usage.
+type Wire = Result<Answer, (String, bool)>;
+
+/// The socket's address, which is good for as long as the file is open.
+fn address(folder: &Path) -> io::Result<(PathBuf, File)> {
+    let (control, path) = (File::open(folder.join("control"))?, folder.join("control/socket"));
+    let is_short = path.as_os_str().len() <= LONGEST_PATH;
+    Ok((if is_short { path } else { format!("/proc/self/fd/{}/socket", control.as_raw_fd()).into() }, control))
+}
+
+async fn connect(folder: &Path) -> io::Result<UnixStream> {
+    UnixStream::connect(&address(folder)?.0).await
+}
+
+/// Answers queries until it is dropped. Only the process that holds the folder may start one.
+pub(crate) struct Server {
+    control: PathBuf,
+    task: tokio::task::JoinHandle<()>,
+}
+
+impl Server {
+    pub(crate) fn start(folder: &Path, crawler: Crawler) -> io::Result<Self> {
+        let control = folder.join("control");
+        DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(&control)?;
+        fs::set_permissions(&control, Permissions::from_mode(OWNER_ONLY))?;
+        let _ = fs::remove_file(control.join("socket"));
+        let listener = UnixListener::bind(&address(folder)?.0)?;
+        let task = tokio::spawn(async move {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => drop(tokio::spawn(serve(stream, crawler.clone()))),
+                    Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                }
+            }
+        });
+        Ok(Self { control, task })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.task.abort();
+        let _ = fs::remove_dir_all(&self.control);
+    }
+}
+
+fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
+    let inner = match error.downcast_ref() {
+        Some(polite_crawler::Error::Frontier(error)) => Some(error),
+        _ => error.downcast_ref(),
+    };
+    inner.is_some_and(|error| error.kind() == kind)
+}
+
+async fn serve(mut stream: UnixStream, crawler: Crawler) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    stream.read_to_end(&mut bytes).await?;
+    let answer: Wire = match serde_json::from_slice::<Query>(&bytes) {
+        Err(_) => Err(("the running crawl is of another release; use that release's binary".into(), false)),
+        Ok(query) => match query.answer(&crawler).await {
+            // Hanging up makes the asker open the folder itself.
+            Err(error) if has_kind(&error, ErrorKind::Closed) => return Ok(()),
+            answer => answer.map_err(|error| (format!("{error:#}"), is_usage(&error))),
+        },
+    };
+    stream.write_all(&serde_json::to_vec(&answer)?).await
+}
+
+async fn call(folder: &Path, query: &Query) -> io::Result<Wire> {
+    let (mut stream, mut bytes) = (connect(folder).await?, Vec::new());
+    stream.write_all(&serde_json::to_vec(query)?).await?;
+    stream.shutdown().await?;
+    stream.read_to_end(&mut bytes).await?;
+    Ok(serde_json::from_slice(&bytes)?)
+}
+
+/// Where queries are put.
+pub(crate) enum Desk {
+    Here(Crawler),
+    Running(PathBuf),
+}
+
+impl Desk {
+    pub(crate) async fn open(state: State, create: bool) -> anyhow::Result<Self> {
+        let mut tries = 1;
+        loop {
+            if let State::Folder(folder) = &state
+                && connect(folder).await.is_ok()
+            {
+                return Ok(Self::Running(folder.clone()));
+            }
+            match state.open(Crawler::builder(Frontier::console().create(create))).await.map_err(anyhow::Error::from) {
+                Err(error) if has_kind(&error, ErrorKind::InUse) && tries < TRIES => tries += 1,
+                opened => return opened.map(Self::Here),
+            }
+        }
+    }
+
+    pub(crate) async fn ask(&mut self, query: &Query) -> anyhow::Result<Answer> {
+        let mut tries = 1;
+        loop {
+            let folder = match self {
+                Self::Here(crawler) => return query.answer(crawler).await,
+                Self::Running(folder) => folder.clone(),
+            };
+            match call(&folder, query).await {
+                Ok(Err((message, true))) => return Err(Usage(message).into()),
+                Ok(answer) => return answer.map_err(|(message, _)| anyhow!(message)),
+                Err(error) if tries == TRIES => return Err(anyhow!("{error}")).context("the running crawl does not answer"),
+                Err(_) => tries += 1,
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            *self = Self::open(State::Folder(folder), false).await?;
+        }
+    }
+
+    pub(crate) async fn close(self) -> anyhow::Result<()> {
+        if let Self::Here(crawler) = self {
+            crawler.frontier().close().await?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) async fn ask_once(state: State, query: Query) -> anyhow::Result<ExitCode> {
+    let mut desk = Desk::open(state, false).await?;
+    let answer = desk.ask(&query).await;
+    desk.close().await?;
+    if let Answer::Text(text) = answer? {
+        io::stdout().write_all(text.as_bytes())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

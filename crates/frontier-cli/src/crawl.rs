@@ -1,0 +1,165 @@
+//! `frontier crawl`.
+
+mod closing;
+mod progress;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use futures::future::pending;
+use polite_crawler::{Builder, Crawler, JsonLines, Kind, Record, Warc, parse_seed};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::args::{Crawl, Scope};
+use crate::control::{Desk, Server};
+use crate::lists::List;
+use crate::state::State;
+use crate::terminal::{PROGRESS, say};
+
+/// Applies a setting if its flag was given.
+fn given<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
+    match value {
+        Some(value) => set(builder, value),
+        None => builder,
+    }
+}
+
+fn builder(args: &Crawl, create: bool) -> Builder {
+    let mut frontier = args.names.frontier().create(create).delay(args.delay).max_wait(args.max_wait);
+    frontier = frontier.max_per_address(args.max_per_address).takeover(args.takeover);
+    frontier = frontier.lease_time(Duration::from_mins(4).saturating_add(args.timeout));
+    frontier = given(frontier, args.max_rate, polite_frontier::Builder::max_rate);
+    frontier = given(frontier, args.revisit, polite_frontier::Builder::revisit_after);
+    frontier = given(frontier, args.max_pages_per_host, polite_frontier::Builder::max_pages_per_host);
+
+    let scope = args.scope.map(|scope| match scope {
+        Scope::Host => polite_crawler::Scope::Host,
+        Scope::Domain => polite_crawler::Scope::Domain,
+        Scope::Prefix => polite_crawler::Scope::Prefix,
+        Scope::Any => polite_crawler::Scope::Any,
+    });
+    let mut crawler = args.network.apply(Crawler::builder(frontier)).concurrency(args.concurrency);
+    crawler = crawler.max_body(args.max_body).timeout(args.timeout).metrics(args.metrics.is_some());
+    crawler = given(crawler, scope, Builder::scope);
+    crawler = given(crawler, args.max_depth, Builder::max_depth);
+    crawler = given(crawler, args.no_sitemaps.then_some(false), Builder::sitemaps);
+    crawler = given(crawler, args.max_pages, Builder::max_pages);
+    crawler = given(crawler, args.contact.as_deref(), Builder::contact);
+    crawler = given(crawler, args.user_agent.as_deref(), Builder::user_agent);
+    crawler = args.include.iter().fold(crawler, |crawler, pattern| crawler.include(pattern));
+    args.exclude.iter().fold(crawler, |crawler, pattern| crawler.exclude(pattern))
+}
+
+fn output(args: &Crawl) -> anyhow::Result<impl FnMut(&Record) -> io::Result<()>> {
+    type Output = Box<dyn FnMut(&Record) -> io::Result<()>>;
+    fn lines(mut lines: JsonLines<impl Write + 'static>) -> Output {
+        Box::new(move |record| lines.write(record))
+    }
+    let mut line = match args.output.as_ref().filter(|path| path.as_os_str() != "-") {
+        Some(path) => lines(JsonLines::append(path).with_context(|| format!("{path:?} cannot be written"))?.bodies(args.body)),
+        None => lines(JsonLines::new(io::stdout()).bodies(args.body)),
+    };
+    let open = |folder| Warc::open(folder).with_context(|| format!("the WARC folder {folder:?} cannot be written"));
+    let mut warc = args.warc.as_ref().map(open).transpose()?;
+    let shares_the_screen = args.output.is_none() && io::stdout().is_terminal();
+    Ok(move |record: &Record| {
+        warc.as_mut().map_or(Ok(()), |warc| warc.write(record))?;
+        if shares_the_screen { PROGRESS.suspend(|| line(record)) } else { line(record) }
+    })
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+
+    async fn stop(mut self, crawler: Crawler) {
+        self.next().await;
+        say("stopping: finishing the requests in flight; a second signal stops at once");
+        crawler.stop();
+        self.next().await;
+        PROGRESS.finish_and_clear();
+        say("stopped at once; run the same command to resume");
+        std::process::exit(1);
+    }
+}
+
+pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
+    let (state, started) = (args.state.parse()?, Instant::now());
+    let seeds = args.seed_urls.iter().map(|seed| parse_seed(seed)).collect::<Result<Vec<_>, _>>()?;
+    let list = args.seeds.as_deref().map(|path| List::open(Some(path))).transpose()?;
+    if let Some(address) = args.metrics {
+        let exporter = metrics_exporter_prometheus::PrometheusBuilder::new().with_http_listener(address);
+        exporter.install().map_err(|error| anyhow::anyhow!("metrics cannot be served on {address}: {error}"))?;
+    }
+    // The nodes of a cluster may start in any order, with the seeds on just one of them.
+    let create = !seeds.is_empty() || list.is_some() || args.max_wait == Duration::MAX || matches!(state, State::Database(_));
+    let mut signals = Signals([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
+    let crawler = tokio::select! {
+        opened = state.open(builder(&args, create)) => opened?,
+        () = signals.next() => anyhow::bail!("stopped before the crawl began"),
+    };
+    tokio::spawn(signals.stop(crawler.clone()));
+    let server = match &state {
+        State::Folder(folder) => Server::start(folder, crawler.clone())
+            .inspect_err(|error| tracing::warn!("status, explain, host and add cannot reach this run: {error}"))
+            .ok(),
+        State::Database(_) => None,
+    };
+
+    let mut witness = seeds.first().map(|seed| seed.to_string());
+    let crawled = async {
+        let mut output = output(&args)?;
+        crawler.seed(&seeds).await?;
+        if args.retry_failed {
+            crawler.frontier().retry_failed().await?;
+        }
+        let note_failure = |record: &Record| {
+            if witness.is_none() && record.kind != Kind::Robots {
+                witness = Some(record.url.clone());
+            }
+            output(record)
+        };
+        crawl(&crawler, list, args.max_wait == Duration::MAX, note_failure).await
+    };
+    let report = match crawled.await {
+        Ok(()) => closing::Report::gather(&crawler, witness, started.elapsed()).await,
+        Err(error) => Err(error),
+    };
+    drop(server);
+    let closed = crawler.frontier().close().await;
+    let report = report?;
+    closed?;
+    report.print(&state)
+}
+
+async fn crawl(crawler: &Crawler, list: Option<List>, is_endless: bool, output: impl FnMut(&Record) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut failure = None;
+    let feed = async {
+        let fed = async { crate::add::feed(list?, &mut Desk::Here(crawler.clone())).await.err() };
+        failure = fed.await;
+        if failure.is_some() {
+            crawler.stop();
+        } else if !is_endless {
+            crawler.frontier().seal();
+        }
+        pending().await
+    };
+    let display = tokio::spawn(progress::show(crawler.clone()));
+    let crawled = tokio::select! {
+        biased;
+        () = feed => Ok(()),
+        crawled = crawler.run(output) => crawled,
+    };
+    display.abort();
+    PROGRESS.finish_and_clear();
+    failure.map_or(Ok(crawled?), Err)
+}

@@ -1,0 +1,63 @@
+//! What a run says as it ends.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use indicatif::HumanBytes;
+use polite_crawler::{Crawler, Summary};
+use polite_frontier::{Explanation, Survey, UrlState};
+
+use crate::prose;
+use crate::state::State;
+use crate::terminal::say;
+
+pub(super) struct Report {
+    summary: Summary,
+    survey: Survey,
+    took: Duration,
+    /// If no page was ever fetched, one that shows why.
+    example: Option<Explanation>,
+}
+
+impl Report {
+    /// `witness` is a seed, or some URL that this run settled.
+    pub(super) async fn gather(crawler: &Crawler, witness: Option<String>, took: Duration) -> anyhow::Result<Self> {
+        let survey = crawler.frontier().survey().await?;
+        let example = match witness.filter(|_| survey.stats.urls.done == 0) {
+            Some(url) => Some(crawler.frontier().explain(&url).await?),
+            None => None,
+        };
+        Ok(Self { summary: crawler.summary(), survey, took, example })
+    }
+
+    pub(super) fn print(&self, state: &State) -> anyhow::Result<ExitCode> {
+        let (Summary { fetched, bytes, dropped, .. }, stats) = (&self.summary, self.survey.stats);
+        say(format_args!("this run: {fetched} fetched ({}) in {}", HumanBytes(*bytes), prose::length(self.took)));
+        if !dropped.is_empty() {
+            let reasons: Vec<_> = dropped.iter().map(|(why, links)| format!("{links} {why}")).collect();
+            say(format_args!("links not followed: {}", reasons.join(", ")));
+        }
+        say(format_args!("whole crawl: {}", prose::counts(stats.urls)));
+        if stats.urls.queued > 0 {
+            prose::held_hosts(&self.survey).iter().for_each(|line| say(format_args!("waiting: {line}")));
+            match state {
+                State::Folder(folder) => say(format_args!("saved in {folder:?}; run the same command to resume")),
+                State::Database(_) => say("saved in the database; run the same command to resume"),
+            }
+        }
+        anyhow::ensure!(stats.urls.done > 0, "no page could be fetched: {}", self.why_nothing());
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn why_nothing(&self) -> String {
+        let (urls, held) = (self.survey.stats.urls, self.survey.held.first());
+        match (&self.example, held) {
+            (Some(it), _) if it.state == UrlState::Denied => format!("{} is {}", it.url, prose::verdict(it)),
+            (Some(it), _) if it.state == UrlState::Failed => format!("{} {}; --retry-failed tries again", it.url, prose::fate(it)),
+            (_, Some(host)) => format!("{}: {}", host.name, prose::hold(host)),
+            _ if urls.queued > 0 => "the run ended first".into(),
+            _ if urls.denied + urls.failed == 0 => "the crawl has no URLs; give it a seed".into(),
+            _ => format!("{} disallowed by robots.txt and {} failed; `frontier explain URL` says why", urls.denied, urls.failed),
+        }
+    }
+}
