@@ -1,28 +1,16 @@
 //! Reading a page as a browser would: its links, and what it asks of crawlers.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::ops::Range;
-use std::rc::Rc;
-use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
-use lol_html::html_content::{Comment, Element, EndTag};
-use lol_html::{
-    AsciiCompatibleEncoding, DocumentContentHandlers, ElementContentHandlers, HtmlRewriter, MemorySettings,
-    Selector, Settings,
-};
-use memchr::memmem;
+use hashbrown::HashMap;
 use robots_policy::{Agent, PageDirectives, rel_forbids_following};
 use url::Url;
 
-const MOST_LINKS: usize = 100_000;
-/// For open elements. Only a page that nests some hundred thousand deep needs more.
-const PARSER_MEMORY: usize = 64 << 20;
+use crate::markup::{Tag, Token, Tokens};
 
-static WANTED: LazyLock<Vec<Selector>> =
-    LazyLock::new(|| "a,area,frame,iframe,meta,base,link,noindex".parse().into_iter().collect());
+const MOST_LINKS: usize = 100_000;
 
 #[derive(Default)]
 pub(crate) struct Page {
@@ -35,12 +23,6 @@ pub(crate) struct Page {
     pub(crate) noindex_ranges: Vec<Range<usize>>,
     /// The first charset that a meta tag names, and in the end the one that the page was read in.
     pub(crate) encoding: Option<&'static Encoding>,
-}
-
-fn attribute(element: &Element<'_, '_>, name: &str) -> Option<String> {
-    element
-        .get_attribute(name)
-        .map(|raw| if raw.contains('&') { htmlize::unescape_attribute(raw).into_owned() } else { raw })
 }
 
 /// The URL in `5; url='next.html'`.
@@ -82,107 +64,64 @@ impl Page {
     }
 
     fn read_in(body: &[u8], encoding: &'static Encoding, agent: &Agent, directives: &PageDirectives) -> Self {
-        let Some(compatible) = AsciiCompatibleEncoding::new(encoding) else {
+        if !encoding.is_ascii_compatible() {
             // Places in the converted text would not be places in the body.
-            return Self {
-                noindex_ranges: Vec::new(),
-                ..Self::read_in(encoding.decode(body).0.as_bytes(), UTF_8, agent, directives)
-            };
-        };
-        let page = Rc::new(RefCell::new(Self { directives: directives.clone(), ..Self::default() }));
-        let memory = MemorySettings::new().with_max_allowed_memory_usage(PARSER_MEMORY);
-        let mut settings =
-            Settings::new().with_encoding(compatible).with_strict(false).with_memory_settings(memory);
-        for selector in &*WANTED {
-            let handler = ElementContentHandlers::default().element(|element: &mut Element<'_, '_>| {
-                if page.borrow_mut().take_in(element, agent, body.len()) {
-                    let page = page.clone();
-                    element.on_end_tag(Box::new(move |tag: &mut EndTag<'_>| {
-                        page.borrow_mut().close_noindex(tag.source_location().bytes().start);
-                        Ok(())
-                    }))?;
-                }
-                Ok(())
-            });
-            settings = settings.append_element_content_handler((Cow::Borrowed(selector), handler));
+            let converted = Self::read_in(encoding.decode(body).0.as_bytes(), UTF_8, agent, directives);
+            return Self { noindex_ranges: Vec::new(), ..converted };
         }
-        // Asking for comments takes the parser off its fast path, so it is done only where it can matter.
-        if memmem::find(body, b"noindex").or_else(|| memmem::find(body, b"NOINDEX")).is_some() {
-            settings = settings.append_document_content_handler(DocumentContentHandlers::default().comments(
-                |comment: &mut Comment<'_>| {
-                    let place = comment.source_location().bytes();
-                    match comment.text().trim().to_ascii_lowercase().as_str() {
-                        "noindex" => _ = page.borrow_mut().open_noindex(place.end..body.len()),
-                        "/noindex" => page.borrow_mut().close_noindex(place.start),
-                        _ => {}
-                    }
-                    Ok(())
-                },
-            ));
+        let mut page = Self { directives: directives.clone(), ..Self::default() };
+        let says = |comment: &[u8], word: &str| comment.trim_ascii().eq_ignore_ascii_case(word.as_bytes());
+        for (token, place) in Tokens::new(body) {
+            match token {
+                Token::Start(tag) if tag.is("noindex") => page.open_noindex(place.end..body.len()),
+                Token::Start(tag) => page.take_in(tag, encoding, agent),
+                Token::End(tag) if tag.is("noindex") => page.close_noindex(place.start),
+                Token::Comment(text) if says(text, "noindex") => page.open_noindex(place.end..body.len()),
+                Token::Comment(text) if says(text, "/noindex") => page.close_noindex(place.start),
+                Token::End(_) | Token::Comment(_) => {}
+            }
         }
-        let mut parser = HtmlRewriter::new(settings, |_: &[u8]| {});
-        // Past the memory limit, what was found so far stands.
-        let _ = parser.write(body).and_then(|()| parser.end());
-        page.take()
+        page
     }
 
-    /// Returns whether the element opens a `<noindex>` range, which runs to `end` unless it is closed.
-    fn take_in(&mut self, element: &Element<'_, '_>, agent: &Agent, end: usize) -> bool {
-        let attribute = |name| attribute(element, name);
-        match element.tag_name().as_str() {
-            "a" | "area" => {
-                if let Some(reference) = attribute("href") {
-                    self.link(reference, !attribute("rel").is_some_and(|rel| rel_forbids_following(&rel)));
-                }
+    fn take_in(&mut self, tag: Tag<'_>, encoding: &'static Encoding, agent: &Agent) {
+        let attribute = |name| tag.attribute(name).map(|raw| htmlize::unescape_attribute(encoding.decode_without_bom_handling(raw).0));
+        if tag.is("a") || tag.is("area") {
+            if let Some(reference) = attribute("href") {
+                self.link(&reference, !attribute("rel").is_some_and(|rel| rel_forbids_following(&rel)));
             }
-            "frame" | "iframe" => {
-                attribute("src").into_iter().for_each(|reference| self.link(reference, true))
+        } else if tag.is("frame") || tag.is("iframe") {
+            attribute("src").inspect(|reference| self.link(reference, true));
+        } else if tag.is("base") && self.base.is_none() {
+            self.base = attribute("href").map(String::from);
+        } else if tag.is("link") && self.canonical.is_none() {
+            let is_canonical = |rel: &Cow<'_, str>| rel.split_ascii_whitespace().any(|word| word.eq_ignore_ascii_case("canonical"));
+            self.canonical = attribute("rel").filter(is_canonical).and_then(|_| attribute("href")).map(String::from);
+        } else if tag.is("meta") {
+            let content = attribute("content").unwrap_or_default();
+            self.encoding = self.encoding.or(tag.attribute("charset").and_then(Encoding::for_label_no_replacement));
+            attribute("name").inspect(|name| self.directives.read_meta(agent, name, &content));
+            match attribute("http-equiv").unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+                "refresh" => _ = refresh_target(&content).inspect(|target| self.link(target, true)),
+                "content-type" => self.encoding = self.encoding.or(charset(&content)),
+                _ => {}
             }
-            "base" if self.base.is_none() => self.base = attribute("href"),
-            "link" if self.canonical.is_none() => {
-                let is_canonical = |rel: &String| {
-                    rel.split_ascii_whitespace().any(|word| word.eq_ignore_ascii_case("canonical"))
-                };
-                self.canonical = attribute("rel").filter(is_canonical).and_then(|_| attribute("href"));
-            }
-            "meta" => {
-                let content = attribute("content").unwrap_or_default();
-                let label = attribute("charset")
-                    .and_then(|label| Encoding::for_label_no_replacement(label.as_bytes()));
-                self.encoding = self.encoding.or(label);
-                attribute("name").inspect(|name| self.directives.read_meta(agent, name, &content));
-                match attribute("http-equiv").unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-                    "refresh" => refresh_target(&content)
-                        .into_iter()
-                        .for_each(|target| self.link(target.to_owned(), true)),
-                    "content-type" => self.encoding = self.encoding.or(charset(&content)),
-                    _ => {}
-                }
-            }
-            "noindex" => {
-                return element.can_have_content()
-                    && self.open_noindex(element.source_location().bytes().end..end);
-            }
-            _ => {}
         }
-        false
     }
 
-    fn link(&mut self, mut reference: String, may_follow: bool) {
-        reference.truncate(reference.find('#').unwrap_or(reference.len()));
-        let place = self.references.len();
-        if place >= MOST_LINKS && !self.references.contains_key(&reference) {
+    fn link(&mut self, reference: &str, may_follow: bool) {
+        let (reference, place) = (reference.split('#').next().unwrap_or_default(), self.references.len());
+        if place >= MOST_LINKS && !self.references.contains_key(reference) {
             self.links_over_limit += 1;
         } else {
-            self.references.entry(reference).or_insert((place, false)).1 |= may_follow;
+            self.references.entry_ref(reference).or_insert((place, false)).1 |= may_follow;
         }
     }
 
     /// A range inside another is part of it.
-    fn open_noindex(&mut self, rest: Range<usize>) -> bool {
+    fn open_noindex(&mut self, rest: Range<usize>) {
         let is_new = self.noindex_ranges.last().is_none_or(|last| last.end <= rest.start);
         self.noindex_ranges.extend(is_new.then_some(rest));
-        is_new
     }
 
     fn close_noindex(&mut self, at: usize) {

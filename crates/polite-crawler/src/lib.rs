@@ -22,6 +22,7 @@ mod crawler;
 mod error;
 mod html;
 mod live_robots;
+mod markup;
 mod output;
 mod record;
 mod run;

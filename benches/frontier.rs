@@ -1,0 +1,187 @@
+//! The frontier on sled, through its public API, with every commit acknowledged.
+//!
+//! Each part runs in a process of its own, so that its memory is its own.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use frontier_benches::workload::{self, AT_ONCE, batches, hasty, memory};
+use frontier_benches::{arguments, median};
+use futures::{StreamExt, TryStreamExt};
+use polite_frontier::{Frontier, Lease};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const MILLION: u64 = 1_000_000;
+
+/// Seconds for a program that only parses, dedups in a hash set, and appends to a file.
+fn limit(folder: &Path) -> anyhow::Result<f64> {
+    let (mut seen, mut file, mut took) = (HashSet::new(), BufWriter::new(File::create(folder.join("urls"))?), Duration::ZERO);
+    for batch in batches(MILLION, 10_000) {
+        let start = Instant::now();
+        for url in &batch {
+            let url = url::Url::parse(url)?;
+            if seen.insert(xxhash_rust::xxh3::xxh3_64(url.as_str().as_bytes())) {
+                writeln!(file, "{url}")?;
+            }
+        }
+        file.flush()?;
+        took += start.elapsed();
+    }
+    Ok(took.as_secs_f64())
+}
+
+async fn throughput() -> anyhow::Result<()> {
+    let mut rounds = [const { Vec::new() }; 3];
+    for _ in 0..5 {
+        let folder = tempfile::tempdir()?;
+        rounds[0].push(2e6 / limit(folder.path())?);
+        let frontier = hasty().open(folder.path().join("state")).await?;
+        rounds[1].push(2e6 / workload::add(&frontier, batches(MILLION, 10_000)).await?.as_secs_f64());
+        rounds[2].push(1e6 / workload::drain(&frontier, AT_ONCE).await?.as_secs_f64());
+        ensure!(frontier.close().await?.urls.done == MILLION);
+    }
+    let [limit, adding, draining] = rounds.map(median);
+    println!("the limit: {limit:.0} adds/s");
+    println!("adding: {adding:.0} adds/s, {:.2} of the limit", adding / limit);
+    println!("lease, gate and finish: {draining:.0} URLs/s, {:.2} of the limit", draining / limit);
+    Ok(())
+}
+
+/// `frontier add` beside awk. It needs `cargo build --release` first.
+fn command() -> anyhow::Result<()> {
+    let (folder, binary) = (tempfile::tempdir()?, std::env::current_exe()?.with_file_name("../frontier"));
+    let list = folder.path().join("urls");
+    std::fs::write(&list, batches(MILLION, 10_000).flatten().map(|url| url + "\n").collect::<String>())?;
+    let time = |command: &mut Command| -> anyhow::Result<f64> {
+        let (output, start) = (File::create(folder.path().join("output"))?, Instant::now());
+        ensure!(command.arg(&list).stdout(output).status().with_context(|| format!("{command:?} cannot run"))?.success());
+        Ok(start.elapsed().as_secs_f64())
+    };
+    let (mut awk, mut ours) = (Vec::new(), Vec::new());
+    for round in 0..5 {
+        awk.push(time(Command::new("awk").arg("!seen[$0]++"))?);
+        ours.push(time(Command::new(&binary).args(["add", "--state"]).arg(folder.path().join(round.to_string())))?);
+    }
+    let (awk, ours) = (median(awk), median(ours));
+    println!("frontier add: {ours:.2} s, awk: {awk:.2} s, {:.2} times as long", ours / awk);
+    Ok(())
+}
+
+fn disk(path: &Path) -> std::io::Result<u64> {
+    if path.is_dir() { std::fs::read_dir(path)?.map(|entry| disk(&entry?.path())).sum() } else { Ok(path.metadata()?.len()) }
+}
+
+async fn scale() -> anyhow::Result<()> {
+    let mut each = Vec::new();
+    for urls in [MILLION, 10 * MILLION] {
+        let folder = tempfile::tempdir()?;
+        let frontier = hasty().open(&folder).await?;
+        let adding = workload::add(&frontier, batches(urls, urls / 100)).await?.as_secs_f64();
+        frontier.close().await?;
+        drop(frontier);
+        let (peak, on_disk, start) = (memory("VmHWM"), disk(folder.path())? as f64, Instant::now());
+        let frontier = hasty().open(&folder).await?;
+        let reopening = start.elapsed().as_secs_f64();
+        ensure!(frontier.close().await?.urls.queued == urls);
+        let own_bytes = (0..urls).map(|number| workload::url(number, urls / 100).len()).sum::<usize>() as f64;
+        each.push(adding / urls as f64);
+        println!(
+            "{urls} URLs: added in {adding:.1} s ({:.2} times the time per URL of 1M), peak {peak:.0} MiB, disk {:.0} bytes each \
+             ({:.2} times their own), reopened in {reopening:.2} s ({:.2} of adding), peak with that {:.0} MiB",
+            each[each.len() - 1] / each[0],
+            on_disk / urls as f64,
+            on_disk / own_bytes,
+            reopening / adding,
+            memory("VmHWM"),
+        );
+    }
+    Ok(())
+}
+
+/// Disk and memory over a long crawl: rounds of URLs that are added, finished and at last forgotten.
+async fn churn() -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let frontier = hasty().queue_memory(16 << 20).open(&folder).await?;
+    for round in 0..8 {
+        frontier.add((round * MILLION..(round + 1) * MILLION).map(|number| workload::url(number, 1000))).await?;
+        workload::drain(&frontier, AT_ONCE).await?;
+        if round >= 3 {
+            let hosts: Vec<_> = (0..1000).map(|host| format!("www.site{host}.com")).collect();
+            futures::future::try_join_all(hosts.iter().map(|host| frontier.forget(host))).await?;
+        }
+        let (known, on_disk) = (frontier.stats().urls.done, disk(folder.path())? >> 20);
+        println!("{}M finished, {known} still known: {on_disk} MiB of disk, {:.0} MiB of memory", round + 1, memory("VmRSS"));
+    }
+    Ok(frontier.close().await.map(drop)?)
+}
+
+/// Ticks of 10 ms that this process has run for.
+fn cpu_ticks() -> anyhow::Result<u64> {
+    let stat = std::fs::read_to_string("/proc/self/stat")?;
+    Ok(stat.rsplit(") ").take(1).flat_map(|fields| fields.split(' ').skip(11).take(2)).flat_map(str::parse::<u64>).sum())
+}
+
+async fn waiting() -> anyhow::Result<()> {
+    let (folder, budget, before) = (tempfile::tempdir()?, 16 << 20, memory("VmRSS"));
+    let frontier = hasty().queue_memory(budget).rules_memory(budget).open(&folder).await?;
+    frontier.add((0..MILLION).map(|number| workload::url(number, MILLION))).await?;
+    let read = |(number, lease): (usize, Result<Lease, _>)| async move {
+        let mut random = fastrand::Rng::with_seed(number as u64);
+        let rules: String = (0..random.usize(5..40)).map(|_| format!("Disallow: /section-{}/*?id={}\n", random.u16(..), random.u8(..))).collect();
+        workload::answer(lease?, &format!("User-agent: *\nCrawl-delay: 3600\n{rules}Sitemap: https://site{number}.com/sitemap.xml\n")).await
+    };
+    frontier.leases().take(MILLION as usize).enumerate().map(read).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+    let mut leases = frontier.leases();
+    ensure!(tokio::time::timeout(Duration::from_secs(30), leases.next()).await.is_err());
+    let ticks = cpu_ticks()?;
+    ensure!(tokio::time::timeout(Duration::from_secs(10), leases.next()).await.is_err());
+    let (idle, start) = (cpu_ticks()? - ticks, Instant::now());
+    ensure!(frontier.stats().waiting == MILLION);
+    let (counting, used) = (start.elapsed(), memory("VmRSS") - before);
+    println!(
+        "1M hosts waiting: {used:.0} MiB, or {:.0} bytes each beside 16 MiB of rules and 16 MiB of queues; \
+         {idle} ticks of CPU in 10 idle seconds; stats() takes {counting:.0?}",
+        (used - 32.0) * 1_048_576.0 / 1e6
+    );
+    Ok(frontier.close().await.map(drop)?)
+}
+
+async fn real_time() -> anyhow::Result<()> {
+    let (folder, hosts, pages) = (tempfile::tempdir()?, 10_000, 30);
+    let frontier = hasty().open(&folder).await?;
+    frontier.add((0..hosts * pages).map(|number| workload::url(number, hosts))).await?;
+    frontier.seal();
+    let (mut last, mut gaps) = (HashMap::new(), Vec::new());
+    let note = |lease: Lease| {
+        let now = Instant::now();
+        gaps.extend(last.insert(lease.url().host_str().map(str::to_owned), now).map(|before| now - before));
+        workload::answer(lease, "User-agent: *\nCrawl-delay: 1\n")
+    };
+    frontier.leases().try_for_each_concurrent(AT_ONCE, note).await?;
+    ensure!(gaps.len() as u64 == hosts * pages);
+    let used = 100.0 * gaps.len() as f64 / gaps.iter().sum::<Duration>().as_secs_f64();
+    println!("10,000 hosts at Crawl-delay 1: {used:.2}% of the permitted rate; the shortest gap was {:?}", gaps.iter().min().context("no gap")?);
+    Ok(Frontier::close(&frontier).await.map(drop)?)
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    const PARTS: [&str; 6] = ["throughput", "command", "scale", "churn", "waiting", "real-time"];
+    match arguments().first().map(String::as_str) {
+        Some("throughput") => throughput().await,
+        Some("command") => command(),
+        Some("scale") => scale().await,
+        Some("churn") => churn().await,
+        Some("waiting") => waiting().await,
+        Some("real-time") => real_time().await,
+        Some(_) => bail!("the parts are {PARTS:?}"),
+        None => PARTS.iter().try_for_each(|part| Command::new(std::env::current_exe()?).arg(part).status()?.success().then_some(()).context(*part)),
+    }
+}

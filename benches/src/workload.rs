@@ -1,0 +1,70 @@
+//! URLs to add, and a crawler that fetches nothing.
+
+use std::time::{Duration, Instant};
+
+use futures::TryStreamExt;
+use http::{HeaderMap, StatusCode};
+use polite_frontier::{Builder, Error, Frontier, Lease, Reply};
+
+/// How many URLs one call adds, and so how many one acknowledgement covers.
+pub const BATCH: usize = 10_000;
+/// How many leases are out at once.
+pub const AT_ONCE: usize = 4096;
+
+const WORDS: [&str; 16] =
+    ["news", "catalog", "blog", "docs", "item", "forum", "wiki", "shop", "sport", "video", "tag", "user", "help", "archive", "world", "media"];
+
+/// The URL of this number, about 69 bytes long. Hosts take turns, which is the worst order for a cache.
+pub fn url(number: u64, hosts: u64) -> String {
+    let mut random = fastrand::Rng::with_seed(number);
+    let [section, topic] = [(); 2].map(|()| WORDS[random.usize(..WORDS.len())]);
+    format!("https://www.site{}.com/{section}/{topic}/{:016x}-{number}.html", number % hosts, random.u64(..))
+}
+
+/// Twice `urls` adds in batches. Every other add repeats a random earlier URL.
+pub fn batches(urls: u64, hosts: u64) -> impl Iterator<Item = Vec<String>> {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..urls).step_by(BATCH / 2).map(move |first| {
+        (first..urls.min(first + BATCH as u64 / 2)).flat_map(|new| [url(new, hosts), url(random.u64(..=new), hosts)]).collect()
+    })
+}
+
+/// The time that `add` takes over all batches. Each is saved before the next starts, and making them is not counted.
+pub async fn add(frontier: &Frontier, batches: impl Iterator<Item = Vec<String>>) -> Result<Duration, Error> {
+    let mut took = Duration::ZERO;
+    for batch in batches {
+        let start = Instant::now();
+        frontier.add(&batch).await?;
+        took += start.elapsed();
+    }
+    Ok(took)
+}
+
+/// A frontier with no delay of its own.
+pub fn hasty() -> Builder {
+    Frontier::builder("benchbot").delay(Duration::ZERO)
+}
+
+/// Finishes a lease at once, with this robots.txt or with an empty page.
+pub async fn answer(lease: Lease, robots_txt: &str) -> Result<(), Error> {
+    let reply = Reply::new(lease.url(), StatusCode::OK, &HeaderMap::new());
+    match lease {
+        Lease::Robots(lease) => lease.finish(reply.body(robots_txt)).await,
+        Lease::Page(lease) => lease.finish(reply, [""; 0]).await,
+    }
+}
+
+/// The time that it takes to lease, gate and finish all that is queued.
+pub async fn drain(frontier: &Frontier, at_once: usize) -> Result<Duration, Error> {
+    let (start, rules) = (Instant::now(), "User-agent: *\nDisallow: /admin/\nDisallow: /*?sort=\nAllow: /admin/help\nDisallow: /cart\n");
+    frontier.seal();
+    frontier.leases().try_for_each_concurrent(at_once, |lease| answer(lease, rules)).await?;
+    Ok(start.elapsed())
+}
+
+/// A figure of this process from Linux's `/proc/self/status`, such as `VmHWM`, in MiB.
+pub fn memory(field: &str) -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let value = status.lines().find_map(|line| line.strip_prefix(field)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse::<f64>().ok());
+    value.unwrap_or(f64::NAN) / 1024.0
+}
