@@ -22,7 +22,8 @@ const MILLION: u64 = 1_000_000;
 
 /// Seconds for a program that only parses, dedups in a hash set, and appends to a file.
 fn limit(folder: &Path) -> anyhow::Result<f64> {
-    let (mut seen, mut file, mut took) = (HashSet::new(), BufWriter::new(File::create(folder.join("urls"))?), Duration::ZERO);
+    let (mut seen, mut file, mut took) =
+        (HashSet::new(), BufWriter::new(File::create(folder.join("urls"))?), Duration::ZERO);
     for batch in batches(MILLION, 10_000) {
         let start = Instant::now();
         for url in &batch {
@@ -61,13 +62,22 @@ fn command() -> anyhow::Result<()> {
     std::fs::write(&list, batches(MILLION, 10_000).flatten().map(|url| url + "\n").collect::<String>())?;
     let time = |command: &mut Command| -> anyhow::Result<f64> {
         let (output, start) = (File::create(folder.path().join("output"))?, Instant::now());
-        ensure!(command.arg(&list).stdout(output).status().with_context(|| format!("{command:?} cannot run"))?.success());
+        ensure!(
+            command
+                .arg(&list)
+                .stdout(output)
+                .status()
+                .with_context(|| format!("{command:?} cannot run"))?
+                .success()
+        );
         Ok(start.elapsed().as_secs_f64())
     };
     let (mut awk, mut ours) = (Vec::new(), Vec::new());
     for round in 0..5 {
         awk.push(time(Command::new("awk").arg("!seen[$0]++"))?);
-        ours.push(time(Command::new(&binary).args(["add", "--state"]).arg(folder.path().join(round.to_string())))?);
+        ours.push(time(
+            Command::new(&binary).args(["add", "--state"]).arg(folder.path().join(round.to_string())),
+        )?);
     }
     let (awk, ours) = (median(awk), median(ours));
     println!("frontier add: {ours:.2} s, awk: {awk:.2} s, {:.2} times as long", ours / awk);
@@ -75,7 +85,11 @@ fn command() -> anyhow::Result<()> {
 }
 
 fn disk(path: &Path) -> std::io::Result<u64> {
-    if path.is_dir() { std::fs::read_dir(path)?.map(|entry| disk(&entry?.path())).sum() } else { Ok(path.metadata()?.len()) }
+    if path.is_dir() {
+        std::fs::read_dir(path)?.map(|entry| disk(&entry?.path())).sum()
+    } else {
+        Ok(path.metadata()?.len())
+    }
 }
 
 async fn scale() -> anyhow::Result<()> {
@@ -110,14 +124,20 @@ async fn churn() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let frontier = hasty().queue_memory(16 << 20).open(&folder).await?;
     for round in 0..8 {
-        frontier.add((round * MILLION..(round + 1) * MILLION).map(|number| workload::url(number, 1000))).await?;
+        frontier
+            .add((round * MILLION..(round + 1) * MILLION).map(|number| workload::url(number, 1000)))
+            .await?;
         workload::drain(&frontier, AT_ONCE).await?;
         if round >= 3 {
             let hosts: Vec<_> = (0..1000).map(|host| format!("www.site{host}.com")).collect();
             futures::future::try_join_all(hosts.iter().map(|host| frontier.forget(host))).await?;
         }
         let (known, on_disk) = (frontier.stats().urls.done, disk(folder.path())? >> 20);
-        println!("{}M finished, {known} still known: {on_disk} MiB of disk, {:.0} MiB of memory", round + 1, memory("VmRSS"));
+        println!(
+            "{}M finished, {known} still known: {on_disk} MiB of disk, {:.0} MiB of memory",
+            round + 1,
+            memory("VmRSS")
+        );
     }
     Ok(frontier.close().await.map(drop)?)
 }
@@ -125,7 +145,12 @@ async fn churn() -> anyhow::Result<()> {
 /// Ticks of 10 ms that this process has run for.
 fn cpu_ticks() -> anyhow::Result<u64> {
     let stat = std::fs::read_to_string("/proc/self/stat")?;
-    Ok(stat.rsplit(") ").take(1).flat_map(|fields| fields.split(' ').skip(11).take(2)).flat_map(str::parse::<u64>).sum())
+    Ok(stat
+        .rsplit(") ")
+        .take(1)
+        .flat_map(|fields| fields.split(' ').skip(11).take(2))
+        .flat_map(str::parse::<u64>)
+        .sum())
 }
 
 async fn waiting() -> anyhow::Result<()> {
@@ -134,10 +159,25 @@ async fn waiting() -> anyhow::Result<()> {
     frontier.add((0..MILLION).map(|number| workload::url(number, MILLION))).await?;
     let read = |(number, lease): (usize, Result<Lease, _>)| async move {
         let mut random = fastrand::Rng::with_seed(number as u64);
-        let rules: String = (0..random.usize(5..40)).map(|_| format!("Disallow: /section-{}/*?id={}\n", random.u16(..), random.u8(..))).collect();
-        workload::answer(lease?, &format!("User-agent: *\nCrawl-delay: 3600\n{rules}Sitemap: https://site{number}.com/sitemap.xml\n")).await
+        let rules: String = (0..random.usize(5..40))
+            .map(|_| format!("Disallow: /section-{}/*?id={}\n", random.u16(..), random.u8(..)))
+            .collect();
+        workload::answer(
+            lease?,
+            &format!(
+                "User-agent: *\nCrawl-delay: 3600\n{rules}Sitemap: https://site{number}.com/sitemap.xml\n"
+            ),
+        )
+        .await
     };
-    frontier.leases().take(MILLION as usize).enumerate().map(read).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+    frontier
+        .leases()
+        .take(MILLION as usize)
+        .enumerate()
+        .map(read)
+        .buffer_unordered(AT_ONCE)
+        .try_collect::<()>()
+        .await?;
     let mut leases = frontier.leases();
     ensure!(tokio::time::timeout(Duration::from_secs(30), leases.next()).await.is_err());
     let ticks = cpu_ticks()?;
@@ -167,7 +207,10 @@ async fn real_time() -> anyhow::Result<()> {
     frontier.leases().try_for_each_concurrent(AT_ONCE, note).await?;
     ensure!(gaps.len() as u64 == hosts * pages);
     let used = 100.0 * gaps.len() as f64 / gaps.iter().sum::<Duration>().as_secs_f64();
-    println!("10,000 hosts at Crawl-delay 1: {used:.2}% of the permitted rate; the shortest gap was {:?}", gaps.iter().min().context("no gap")?);
+    println!(
+        "10,000 hosts at Crawl-delay 1: {used:.2}% of the permitted rate; the shortest gap was {:?}",
+        gaps.iter().min().context("no gap")?
+    );
     Ok(Frontier::close(&frontier).await.map(drop)?)
 }
 
@@ -182,6 +225,8 @@ async fn main() -> anyhow::Result<()> {
         Some("waiting") => waiting().await,
         Some("real-time") => real_time().await,
         Some(_) => bail!("the parts are {PARTS:?}"),
-        None => PARTS.iter().try_for_each(|part| Command::new(std::env::current_exe()?).arg(part).status()?.success().then_some(()).context(*part)),
+        None => PARTS.iter().try_for_each(|part| {
+            Command::new(std::env::current_exe()?).arg(part).status()?.success().then_some(()).context(*part)
+        }),
     }
 }

@@ -21,7 +21,12 @@ const HOSTS: u64 = 10_000;
 
 fn server() -> anyhow::Result<String> {
     let variable = |name| std::env::var(name).context("run this under pg_virtualenv");
-    Ok(format!("postgres://{}:{}@127.0.0.1:{}/postgres?sslmode=disable", variable("PGUSER")?, variable("PGPASSWORD")?, variable("PGPORT")?))
+    Ok(format!(
+        "postgres://{}:{}@127.0.0.1:{}/postgres?sslmode=disable",
+        variable("PGUSER")?,
+        variable("PGPASSWORD")?,
+        variable("PGPORT")?
+    ))
 }
 
 fn new_crawl() -> anyhow::Result<String> {
@@ -47,7 +52,9 @@ async fn plain_rates() -> anyhow::Result<[f64; 2]> {
     let mut adding = Duration::ZERO;
     for batch in batches(URLS, HOSTS) {
         let start = Instant::now();
-        client.execute("INSERT INTO queue (url) SELECT unnest($1::text[]) ON CONFLICT DO NOTHING", &[&batch]).await?;
+        client
+            .execute("INSERT INTO queue (url) SELECT unnest($1::text[]) ON CONFLICT DO NOTHING", &[&batch])
+            .await?;
         adding += start.elapsed();
     }
     client.batch_execute("ANALYZE queue").await?;
@@ -55,7 +62,8 @@ async fn plain_rates() -> anyhow::Result<[f64; 2]> {
                     SELECT id FROM queue WHERE state = 0 ORDER BY id LIMIT $1 FOR UPDATE SKIP LOCKED)) RETURNING id, url";
     let (start, mut done) = (Instant::now(), 0);
     while done < URLS {
-        let ids: Vec<i64> = client.query(take, &[&(AT_ONCE as i64)]).await?.iter().map(|row| row.get(0)).collect();
+        let ids: Vec<i64> =
+            client.query(take, &[&(AT_ONCE as i64)]).await?.iter().map(|row| row.get(0)).collect();
         ensure!(!ids.is_empty());
         done += client.execute("UPDATE queue SET state = 2 WHERE id = ANY ($1)", &[&ids]).await?;
     }
@@ -68,11 +76,20 @@ async fn throughput() -> anyhow::Result<()> {
     let mut rounds = Vec::new();
     for _ in 0..3 {
         let folder = tempfile::tempdir()?;
-        rounds.push([rates(hasty().connect(&new_crawl()?).await?).await?, rates(hasty().open(&folder).await?).await?, plain_rates().await?]);
+        rounds.push([
+            rates(hasty().connect(&new_crawl()?).await?).await?,
+            rates(hasty().open(&folder).await?).await?,
+            plain_rates().await?,
+        ]);
     }
     for (row, name) in ["adds", "URLs finished"].into_iter().enumerate() {
-        let [ours, sled, plain] = [0, 1, 2].map(|store| median(rounds.iter().map(|round| round[store][row]).collect()));
-        println!("{name} a second: {ours:.0}, {:.2} of sled's {sled:.0}, {:.1} times the plain queue's {plain:.0}", ours / sled, ours / plain);
+        let [ours, sled, plain] =
+            [0, 1, 2].map(|store| median(rounds.iter().map(|round| round[store][row]).collect()));
+        println!(
+            "{name} a second: {ours:.0}, {:.2} of sled's {sled:.0}, {:.1} times the plain queue's {plain:.0}",
+            ours / sled,
+            ours / plain
+        );
     }
     Ok(())
 }
@@ -84,18 +101,26 @@ async fn three_nodes() -> anyhow::Result<()> {
     let (last, gaps) = (Mutex::new(HashMap::new()), Mutex::new(Vec::new()));
     let note = |lease: Lease| {
         if let (Ok(mut last), Ok(mut gaps), now) = (last.lock(), gaps.lock(), Instant::now()) {
-            gaps.extend(last.insert(lease.url().host_str().map(str::to_owned), now).map(|before| now - before));
+            gaps.extend(
+                last.insert(lease.url().host_str().map(str::to_owned), now).map(|before| now - before),
+            );
         }
         workload::answer(lease, "User-agent: *\nCrawl-delay: 1\n")
     };
     nodes.iter().for_each(Frontier::seal);
-    futures::future::try_join_all(nodes.iter().map(|node| node.leases().try_for_each_concurrent(AT_ONCE, note))).await?;
+    futures::future::try_join_all(
+        nodes.iter().map(|node| node.leases().try_for_each_concurrent(AT_ONCE, note)),
+    )
+    .await?;
     let done: Vec<_> = nodes.iter().map(|node| node.stats().urls.done).collect();
     futures::future::try_join_all(nodes.iter().map(Frontier::close)).await?;
     let gaps = gaps.into_inner()?;
     ensure!(gaps.len() as u64 == hosts * pages);
     let used = 100.0 * gaps.len() as f64 / gaps.iter().sum::<Duration>().as_secs_f64();
-    println!("three nodes, with {done:?} pages: {used:.2}% of the permitted rate; the shortest gap was {:?}", gaps.iter().min().context("no gap")?);
+    println!(
+        "three nodes, with {done:?} pages: {used:.2}% of the permitted rate; the shortest gap was {:?}",
+        gaps.iter().min().context("no gap")?
+    );
     Ok(())
 }
 
@@ -116,7 +141,8 @@ async fn sizes() -> anyhow::Result<()> {
     let (client, connection) = tokio_postgres::connect(&server()?, tokio_postgres::NoTls).await?;
     tokio::spawn(connection);
     let table = format!("frontier_{}.records", url.rsplit('=').next().unwrap_or_default());
-    let size: i64 = client.query_one("SELECT pg_total_relation_size($1::text::regclass)", &[&table]).await?.get(0);
+    let size: i64 =
+        client.query_one("SELECT pg_total_relation_size($1::text::regclass)", &[&table]).await?.get(0);
     println!("{urls} queued URLs take {} bytes each in the database", size as u64 / urls);
     for others in [0, 3] {
         let nodes = futures::future::try_join_all((0..others).map(|_| hasty().connect(&url))).await?;

@@ -12,14 +12,23 @@ static HEAP: cap::Cap<System> = cap::Cap::new(System, usize::MAX);
 
 fn measure<'a, M: Matcher<'a>>(cases: &'a [Case]) {
     let before = HEAP.allocated();
-    let parsed: Vec<(Box<M>, &Case)> = cases.iter().filter_map(|case| Some((Box::new(M::parse(case)?), case))).collect();
-    let check_all = || parsed.iter().for_each(|(matcher, case)| case.paths.iter().for_each(|path| _ = black_box(matcher.allows(path))));
+    let parsed: Vec<(Box<M>, &Case)> =
+        cases.iter().filter_map(|case| Some((Box::new(M::parse(case)?), case))).collect();
+    let check_all = || {
+        parsed.iter().for_each(|(matcher, case)| {
+            case.paths.iter().for_each(|path| _ = black_box(matcher.allows(path)))
+        })
+    };
     check_all();
     let kept = HEAP.allocated() - before - parsed.capacity() * size_of::<(Box<M>, &Case)>();
     let (before, checks) = (HEAP.total_allocated(), cases.iter().map(|case| case.paths.len()).sum::<usize>());
     check_all();
     let per_check = (HEAP.total_allocated() - before) as f64 / checks as f64;
-    println!("{:<16}{:>8} bytes kept per file{per_check:>8.1} bytes allocated per check", M::NAME, kept / parsed.len());
+    println!(
+        "{:<16}{:>8} bytes kept per file{per_check:>8.1} bytes allocated per check",
+        M::NAME,
+        kept / parsed.len()
+    );
 }
 
 fn main() -> anyhow::Result<()> {

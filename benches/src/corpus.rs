@@ -21,17 +21,25 @@ pub struct Case {
 pub fn load(folder: &Path) -> anyhow::Result<Vec<Case>> {
     let cases = folder.join("../real-cases.jsonl");
     let mut by_file = BTreeMap::new();
-    for line in std::fs::read_to_string(&cases).with_context(|| format!("{cases:?} cannot be read"))?.lines() {
+    for line in std::fs::read_to_string(&cases).with_context(|| format!("{cases:?} cannot be read"))?.lines()
+    {
         let case: serde_json::Value = serde_json::from_str(line)?;
         let field = |name| case[name].as_str().context("a case lacks a field");
         if !by_file.contains_key(field("file")?) {
             let file = std::fs::read(folder.join(field("file")?))?;
-            let (text, agent) = (String::from_utf8_lossy(&file).into_owned(), robots_policy::Agent::new(field("agent")?)?);
-            by_file.insert(field("file")?.to_owned(), Case { file, text, agent, paths: serde_json::from_value(case["paths"].clone())? });
+            let (text, agent) =
+                (String::from_utf8_lossy(&file).into_owned(), robots_policy::Agent::new(field("agent")?)?);
+            by_file.insert(
+                field("file")?.to_owned(),
+                Case { file, text, agent, paths: serde_json::from_value(case["paths"].clone())? },
+            );
         }
     }
     // A file that some crate refuses is left out for all.
-    Ok(by_file.into_values().filter(|case| !case.paths.is_empty() && texting_robots::Robot::parse(case).is_some()).collect())
+    Ok(by_file
+        .into_values()
+        .filter(|case| !case.paths.is_empty() && texting_robots::Robot::parse(case).is_some())
+        .collect())
 }
 
 /// A crate's reading of one file.
@@ -93,6 +101,10 @@ impl<'a> Matcher<'a> for Robotstxt<'a> {
     }
 
     fn allows(&self, path: &str) -> bool {
-        robotstxt::DefaultMatcher::default().one_agent_allowed_by_robots(&self.0.text, self.0.agent.name(), path)
+        robotstxt::DefaultMatcher::default().one_agent_allowed_by_robots(
+            &self.0.text,
+            self.0.agent.name(),
+            path,
+        )
     }
 }

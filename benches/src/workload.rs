@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use http::{HeaderMap, StatusCode};
 use polite_frontier::{Builder, Error, Frontier, Lease, Reply};
 
@@ -11,8 +11,10 @@ pub const BATCH: usize = 10_000;
 /// How many leases are out at once.
 pub const AT_ONCE: usize = 4096;
 
-const WORDS: [&str; 16] =
-    ["news", "catalog", "blog", "docs", "item", "forum", "wiki", "shop", "sport", "video", "tag", "user", "help", "archive", "world", "media"];
+const WORDS: [&str; 16] = [
+    "news", "catalog", "blog", "docs", "item", "forum", "wiki", "shop", "sport", "video", "tag", "user",
+    "help", "archive", "world", "media",
+];
 
 /// The URL of this number, about 69 bytes long. Hosts take turns, which is the worst order for a cache.
 pub fn url(number: u64, hosts: u64) -> String {
@@ -25,7 +27,9 @@ pub fn url(number: u64, hosts: u64) -> String {
 pub fn batches(urls: u64, hosts: u64) -> impl Iterator<Item = Vec<String>> {
     let mut random = fastrand::Rng::with_seed(1);
     (0..urls).step_by(BATCH / 2).map(move |first| {
-        (first..urls.min(first + BATCH as u64 / 2)).flat_map(|new| [url(new, hosts), url(random.u64(..=new), hosts)]).collect()
+        (first..urls.min(first + BATCH as u64 / 2))
+            .flat_map(|new| [url(new, hosts), url(random.u64(..=new), hosts)])
+            .collect()
     })
 }
 
@@ -46,17 +50,20 @@ pub fn hasty() -> Builder {
 }
 
 /// Finishes a lease at once, with this robots.txt or with an empty page.
-pub async fn answer(lease: Lease, robots_txt: &str) -> Result<(), Error> {
+pub fn answer(lease: Lease, robots_txt: &str) -> impl Future<Output = Result<(), Error>> + use<> {
     let reply = Reply::new(lease.url(), StatusCode::OK, &HeaderMap::new());
     match lease {
-        Lease::Robots(lease) => lease.finish(reply.body(robots_txt)).await,
-        Lease::Page(lease) => lease.finish(reply, [""; 0]).await,
+        Lease::Robots(lease) => lease.finish(reply.body(robots_txt)).left_future(),
+        Lease::Page(lease) => lease.finish(reply, [""; 0]).right_future(),
     }
 }
 
 /// The time that it takes to lease, gate and finish all that is queued.
 pub async fn drain(frontier: &Frontier, at_once: usize) -> Result<Duration, Error> {
-    let (start, rules) = (Instant::now(), "User-agent: *\nDisallow: /admin/\nDisallow: /*?sort=\nAllow: /admin/help\nDisallow: /cart\n");
+    let (start, rules) = (
+        Instant::now(),
+        "User-agent: *\nDisallow: /admin/\nDisallow: /*?sort=\nAllow: /admin/help\nDisallow: /cart\n",
+    );
     frontier.seal();
     frontier.leases().try_for_each_concurrent(at_once, |lease| answer(lease, rules)).await?;
     Ok(start.elapsed())
@@ -65,6 +72,8 @@ pub async fn drain(frontier: &Frontier, at_once: usize) -> Result<Duration, Erro
 /// A figure of this process from Linux's `/proc/self/status`, such as `VmHWM`, in MiB.
 pub fn memory(field: &str) -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let value = status.lines().find_map(|line| line.strip_prefix(field)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse::<f64>().ok());
+    let value = status.lines().find_map(|line| {
+        line.strip_prefix(field)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse::<f64>().ok()
+    });
     value.unwrap_or(f64::NAN) / 1024.0
 }

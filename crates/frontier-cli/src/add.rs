@@ -43,7 +43,12 @@ pub(crate) async fn feed(mut list: List, desk: &mut Desk) -> anyhow::Result<(Tal
         if let Answer::Added(tally) = desk.ask(&Query::Add(urls)).await? {
             (total.new, total.duplicate) = (total.new + tally.new, total.duplicate + tally.duplicate);
             total.forwarded += tally.forwarded;
-            bad.extend(tally.refused.into_iter().filter_map(|(at, why)| Some((*numbers.get(at)?, format!("not a URL to crawl: {why}")))));
+            bad.extend(
+                tally
+                    .refused
+                    .into_iter()
+                    .filter_map(|(at, why)| Some((*numbers.get(at)?, format!("not a URL to crawl: {why}")))),
+            );
         }
         bad.sort();
         bad.iter().for_each(|(number, why)| list.complain(*number, why));
@@ -58,7 +63,11 @@ pub(crate) async fn run(state: State, file: Option<PathBuf>) -> anyhow::Result<E
     let fed = feed(list, &mut desk).await;
     desk.close().await?;
     let (Tally { new, duplicate, forwarded, .. }, refused) = fed?;
-    let sent = if forwarded > 0 { format!(", {forwarded} saved for the cluster's nodes to sort") } else { String::new() };
+    let sent = if forwarded > 0 {
+        format!(", {forwarded} saved for the cluster's nodes to sort")
+    } else {
+        String::new()
+    };
     writeln!(io::stdout(), "{new} new, {duplicate} duplicate, {refused} refused{sent}")?;
     Ok(if refused == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

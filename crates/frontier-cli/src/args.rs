@@ -14,13 +14,18 @@ const DEFAULT_AGENT: &str = "polite-frontier";
 
 /// A polite, crash-safe web crawler and a robots.txt checker.
 #[derive(Parser)]
-#[command(name = "frontier", version, max_term_width = 100, after_help = "\
+#[command(
+    name = "frontier",
+    version,
+    max_term_width = 100,
+    after_help = "\
 Examples:
   frontier crawl https://example.com/ > pages.jsonl
   frontier explain https://example.com/private/
   frontier robots lint robots.txt
 
-Durations read as 500ms, 5s, 12h or bare seconds.")]
+Durations read as 500ms, 5s, 12h or bare seconds."
+)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -70,7 +75,9 @@ The same command resumes. HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_C
         robots_txt: bool,
     },
     /// Show one host, and pause, resume or slow it
-    #[command(after_help = "Examples:\n  frontier host example.com --pause 12h\n  frontier host example.com --resume --delay 30s")]
+    #[command(
+        after_help = "Examples:\n  frontier host example.com --pause 12h\n  frontier host example.com --resume --delay 30s"
+    )]
     Host {
         #[command(flatten)]
         state: StateArg,
@@ -81,7 +88,9 @@ The same command resumes. HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_C
     #[command(subcommand)]
     Robots(RobotsCommand),
     /// Copy a crawl from a state folder to PostgreSQL
-    #[command(after_help = "Example:\n  frontier migrate frontier-state 'postgres://crawler@db/crawls?crawl=news'")]
+    #[command(
+        after_help = "Example:\n  frontier migrate frontier-state 'postgres://crawler@db/crawls?crawl=news'"
+    )]
     Migrate {
         /// The state folder
         from: PathBuf,
@@ -121,7 +130,9 @@ pub(crate) struct Names {
 
 impl Names {
     pub(crate) fn frontier(&self) -> polite_frontier::Builder {
-        self.fallback_agent.iter().fold(polite_frontier::Frontier::builder(&self.agent), |builder, name| builder.fallback_agent(name))
+        self.fallback_agent.iter().fold(polite_frontier::Frontier::builder(&self.agent), |builder, name| {
+            builder.fallback_agent(name)
+        })
     }
 }
 
@@ -241,7 +252,9 @@ pub(crate) struct Network {
 impl Network {
     pub(crate) fn apply(&self, builder: polite_crawler::Builder) -> polite_crawler::Builder {
         let all = self.resolve.iter().flat_map(|it| it.addresses.iter().map(move |&address| (it, address)));
-        all.fold(builder.allow_private(self.allow_private), |builder, (it, address)| builder.resolve(&it.host, it.port, address))
+        all.fold(builder.allow_private(self.allow_private), |builder, (it, address)| {
+            builder.resolve(&it.host, it.port, address)
+        })
     }
 }
 
@@ -273,7 +286,9 @@ Examples:
   frontier robots check draft.txt --agent mybot --against robots.txt < urls.txt")]
     Check(Check),
     /// Find mistakes in a robots.txt; exits with 1 if one is an error
-    #[command(after_help = "Examples:\n  frontier robots lint robots.txt\n  frontier robots lint https://example.com --json")]
+    #[command(
+        after_help = "Examples:\n  frontier robots lint robots.txt\n  frontier robots lint https://example.com --json"
+    )]
     Lint(Lint),
 }
 

@@ -34,7 +34,10 @@ type Wire = Result<Answer, (String, bool)>;
 fn address(folder: &Path) -> io::Result<(PathBuf, File)> {
     let (control, path) = (File::open(folder.join("control"))?, folder.join("control/socket"));
     let is_short = path.as_os_str().len() <= LONGEST_PATH;
-    Ok((if is_short { path } else { format!("/proc/self/fd/{}/socket", control.as_raw_fd()).into() }, control))
+    Ok((
+        if is_short { path } else { format!("/proc/self/fd/{}/socket", control.as_raw_fd()).into() },
+        control,
+    ))
 }
 
 async fn connect(folder: &Path) -> io::Result<UnixStream> {
@@ -118,7 +121,11 @@ impl Desk {
             {
                 return Ok(Self::Running(folder.clone()));
             }
-            match state.open(Crawler::builder(Frontier::console().create(create))).await.map_err(anyhow::Error::from) {
+            match state
+                .open(Crawler::builder(Frontier::console().create(create)))
+                .await
+                .map_err(anyhow::Error::from)
+            {
                 Err(error) if has_kind(&error, ErrorKind::InUse) && tries < TRIES => tries += 1,
                 opened => return opened.map(Self::Here),
             }
@@ -135,7 +142,9 @@ impl Desk {
             match call(&folder, query).await {
                 Ok(Err((message, true))) => return Err(Usage(message).into()),
                 Ok(answer) => return answer.map_err(|(message, _)| anyhow!(message)),
-                Err(error) if tries == TRIES => return Err(anyhow!("{error}")).context("the running crawl does not answer"),
+                Err(error) if tries == TRIES => {
+                    return Err(anyhow!("{error}")).context("the running crawl does not answer");
+                }
                 Err(_) => tries += 1,
             }
             tokio::time::sleep(Duration::from_millis(100)).await;

@@ -58,10 +58,13 @@ fn output(args: &Crawl) -> anyhow::Result<impl FnMut(&Record) -> io::Result<()>>
         Box::new(move |record| lines.write(record))
     }
     let mut line = match args.output.as_ref().filter(|path| path.as_os_str() != "-") {
-        Some(path) => lines(JsonLines::append(path).with_context(|| format!("{path:?} cannot be written"))?.bodies(args.body)),
+        Some(path) => lines(
+            JsonLines::append(path).with_context(|| format!("{path:?} cannot be written"))?.bodies(args.body),
+        ),
         None => lines(JsonLines::new(io::stdout()).bodies(args.body)),
     };
-    let open = |folder| Warc::open(folder).with_context(|| format!("the WARC folder {folder:?} cannot be written"));
+    let open =
+        |folder| Warc::open(folder).with_context(|| format!("the WARC folder {folder:?} cannot be written"));
     let mut warc = args.warc.as_ref().map(open).transpose()?;
     let shares_the_screen = args.output.is_none() && io::stdout().is_terminal();
     Ok(move |record: &Record| {
@@ -98,10 +101,15 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
     let list = args.seeds.as_deref().map(|path| List::open(Some(path))).transpose()?;
     if let Some(address) = args.metrics {
         let exporter = metrics_exporter_prometheus::PrometheusBuilder::new().with_http_listener(address);
-        exporter.install().map_err(|error| anyhow::anyhow!("metrics cannot be served on {address}: {error}"))?;
+        exporter
+            .install()
+            .map_err(|error| anyhow::anyhow!("metrics cannot be served on {address}: {error}"))?;
     }
     // The nodes of a cluster may start in any order, with the seeds on just one of them.
-    let create = !seeds.is_empty() || list.is_some() || args.max_wait == Duration::MAX || matches!(state, State::Database(_));
+    let create = !seeds.is_empty()
+        || list.is_some()
+        || args.max_wait == Duration::MAX
+        || matches!(state, State::Database(_));
     let mut signals = Signals([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
     let crawler = tokio::select! {
         opened = state.open(builder(&args, create)) => opened?,
@@ -110,7 +118,9 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
     tokio::spawn(signals.stop(crawler.clone()));
     let server = match &state {
         State::Folder(folder) => Server::start(folder, crawler.clone())
-            .inspect_err(|error| tracing::warn!("status, explain, host and add cannot reach this run: {error}"))
+            .inspect_err(|error| {
+                tracing::warn!("status, explain, host and add cannot reach this run: {error}")
+            })
             .ok(),
         State::Database(_) => None,
     };
@@ -141,7 +151,12 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
     report.print(&state)
 }
 
-async fn crawl(crawler: &Crawler, list: Option<List>, is_endless: bool, output: impl FnMut(&Record) -> io::Result<()>) -> anyhow::Result<()> {
+async fn crawl(
+    crawler: &Crawler,
+    list: Option<List>,
+    is_endless: bool,
+    output: impl FnMut(&Record) -> io::Result<()>,
+) -> anyhow::Result<()> {
     let mut failure = None;
     let feed = async {
         let fed = async { crate::add::feed(list?, &mut Desk::Here(crawler.clone())).await.err() };

@@ -18,11 +18,15 @@ impl List {
     /// `None` and `-` are standard input.
     pub(crate) fn open(path: Option<&Path>) -> anyhow::Result<Self> {
         let (name, reader): (_, Box<dyn Read + Send>) = match path.filter(|path| path.as_os_str() != "-") {
-            Some(path) => (format!("{path:?}"), Box::new(File::open(path).with_context(|| format!("{path:?} cannot be read"))?)),
+            Some(path) => (
+                format!("{path:?}"),
+                Box::new(File::open(path).with_context(|| format!("{path:?} cannot be read"))?),
+            ),
             None => ("standard input".to_owned(), Box::new(io::stdin())),
         };
         let (sender, batches) = mpsc::channel(1);
-        std::thread::Builder::new().spawn(move || UrlList::new(reader).try_for_each(|lines| sender.blocking_send(lines)))?;
+        std::thread::Builder::new()
+            .spawn(move || UrlList::new(reader).try_for_each(|lines| sender.blocking_send(lines)))?;
         Ok(Self { name, batches })
     }
 

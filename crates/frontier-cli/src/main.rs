@@ -41,7 +41,9 @@ fn is_usage(error: &anyhow::Error) -> bool {
         Some(polite_crawler::Error::Frontier(error)) => Some(error),
         _ => error.downcast_ref(),
     };
-    error.is::<Usage>() || error.is::<robots_policy::InvalidAgent>() || frontier_error.is_some_and(|it| it.kind() == ErrorKind::InvalidInput)
+    error.is::<Usage>()
+        || error.is::<robots_policy::InvalidAgent>()
+        || frontier_error.is_some_and(|it| it.kind() == ErrorKind::InvalidInput)
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
@@ -57,7 +59,9 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Crawl(args) => crawl::run(*args).await,
         Command::Add { state, file } => add::run(state.parse()?, file).await,
         Command::Status { state, json } => control::ask_once(state.parse()?, Query::Status { json }).await,
-        Command::Explain { state, url, robots_txt } => control::ask_once(state.parse()?, Query::Explain { url, robots_txt }).await,
+        Command::Explain { state, url, robots_txt } => {
+            control::ask_once(state.parse()?, Query::Explain { url, robots_txt }).await
+        }
         Command::Host { state, orders } => control::ask_once(state.parse()?, Query::Host(orders)).await,
         Command::Robots(RobotsCommand::Check(args)) => robots::check(args).await,
         Command::Robots(RobotsCommand::Lint(args)) => robots::lint(args).await,

@@ -20,18 +20,25 @@ pub(crate) fn length(length: Duration) -> String {
 }
 
 fn when(at: SystemTime) -> String {
-    at.duration_since(SystemTime::now()).map_or_else(|_| time(at), |wait| format!("{} (in {})", time(at), length(wait)))
+    at.duration_since(SystemTime::now())
+        .map_or_else(|_| time(at), |wait| format!("{} (in {})", time(at), length(wait)))
 }
 
 pub(crate) fn counts(urls: Counts) -> String {
-    let folded = if urls.folded > 0 { format!(", {} folded by Clean-param", urls.folded) } else { String::new() };
-    format!("{} done, {} queued, {} denied, {} failed{folded}", urls.done, urls.queued, urls.denied, urls.failed)
+    let folded =
+        if urls.folded > 0 { format!(", {} folded by Clean-param", urls.folded) } else { String::new() };
+    format!(
+        "{} done, {} queued, {} denied, {} failed{folded}",
+        urls.done, urls.queued, urls.denied, urls.failed
+    )
 }
 
 /// Why a host is held back, and until when.
 pub(crate) fn hold(host: &HostReport) -> String {
     let Some(hold) = host.hold else { return "ready".into() };
-    let is_failing = |origin: &&OriginReport| matches!(origin.robots, RobotsState::Embargoed(_) | RobotsState::Unreachable);
+    let is_failing = |origin: &&OriginReport| {
+        matches!(origin.robots, RobotsState::Embargoed(_) | RobotsState::Unreachable)
+    };
     match (hold, host.origins.iter().find(is_failing), host.next_fetch) {
         (Hold::Embargo, Some(origin), _) => format!("its robots.txt {}", robots(origin)),
         (_, _, Some(until)) => format!("{hold} until {}", when(until)),
@@ -58,8 +65,12 @@ pub(crate) fn robots(origin: &OriginReport) -> String {
         RobotsState::Fresh => format!("fresh until {next}"),
         RobotsState::Stale => "stale, so it is read again before any page".into(),
         RobotsState::Embargoed(until) => format!("embargoed until {}, next try {next}", when(until)),
-        RobotsState::LastGood => format!("failing for over 12 hours, so the last good copy applies, next try {next}"),
-        RobotsState::Unreachable => format!("embargoed until it answers, with no usable copy, next try {next}"),
+        RobotsState::LastGood => {
+            format!("failing for over 12 hours, so the last good copy applies, next try {next}")
+        }
+        RobotsState::Unreachable => {
+            format!("embargoed until it answers, with no usable copy, next try {next}")
+        }
         _ => "unreachable".into(),
     };
     format!("gave \"{answer}\" at {}; {meaning}", time(*at))
@@ -71,7 +82,10 @@ pub(crate) fn verdict(explanation: &Explanation) -> String {
     };
     let word = if verdict.is_allowed() { "allowed" } else { "disallowed" };
     match verdict.line() {
-        Some(line) => format!("{word} by line {line} of robots.txt: {}", Source::new(file).line(line).unwrap_or_default()),
+        Some(line) => format!(
+            "{word} by line {line} of robots.txt: {}",
+            Source::new(file).line(line).unwrap_or_default()
+        ),
         None => format!("{word}, since no rule matches"),
     }
 }

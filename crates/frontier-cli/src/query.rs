@@ -42,7 +42,10 @@ impl Table {
 
     fn pace(&mut self, host: &HostReport) {
         self.row("delay", format_args!("{} ({})", prose::length(host.delay), host.delay_source));
-        self.row("pause", host.hold.filter(|hold| hold.is_pause()).map_or("none".into(), |_| prose::hold(host)));
+        self.row(
+            "pause",
+            host.hold.filter(|hold| hold.is_pause()).map_or("none".into(), |_| prose::hold(host)),
+        );
         self.row("next fetch", prose::next_fetch(host));
     }
 }
@@ -54,7 +57,9 @@ impl Query {
             Self::Add(urls) => return Ok(Answer::Added(crawler.add(urls).await?.into())),
             Self::Status { json: true } => status_json(&frontier.survey().await?),
             Self::Status { json: false } => status(&frontier.survey().await?),
-            Self::Explain { url, robots_txt } => explain(&frontier.explain(polite_crawler::parse_seed(url)?.as_str()).await?, *robots_txt),
+            Self::Explain { url, robots_txt } => {
+                explain(&frontier.explain(polite_crawler::parse_seed(url)?.as_str()).await?, *robots_txt)
+            }
             Self::Host(orders) => host(frontier, orders).await?,
         }))
     }
@@ -62,13 +67,24 @@ impl Query {
 
 fn status(survey: &Survey) -> String {
     let (mut table, stats) = (Table::default(), survey.stats);
-    let urls = [("queued", stats.urls.queued), ("done", stats.urls.done), ("denied", stats.urls.denied), ("failed", stats.urls.failed)];
-    let rest = [("folded", stats.urls.folded), ("hosts", stats.hosts), ("waiting", stats.waiting), ("paused", stats.paused)];
+    let urls = [
+        ("queued", stats.urls.queued),
+        ("done", stats.urls.done),
+        ("denied", stats.urls.denied),
+        ("failed", stats.urls.failed),
+    ];
+    let rest = [
+        ("folded", stats.urls.folded),
+        ("hosts", stats.hosts),
+        ("waiting", stats.waiting),
+        ("paused", stats.paused),
+    ];
     urls.into_iter().chain(rest).for_each(|(name, count)| table.row(name, count));
     table.row("time left", format_args!("at least {}", prose::length(stats.time_left)));
     for node in &survey.nodes {
         let silent = if node.alive { "" } else { ", silent" };
-        table.row("node", format_args!("{} ({}): {} partitions{silent}", node.id, node.name, node.partitions));
+        table
+            .row("node", format_args!("{} ({}): {} partitions{silent}", node.id, node.name, node.partitions));
     }
     prose::held_hosts(survey).iter().for_each(|line| table.row("held", line));
     table.0
@@ -97,13 +113,17 @@ fn explain(explanation: &Explanation, with_file: bool) -> String {
     explanation.origin.iter().for_each(|origin| table.origin(origin));
     match &explanation.host {
         Some(host) => table.pace(host),
-        None if explanation.state == UrlState::Unknown => table.row("host", "the crawl has no URL of this host"),
+        None if explanation.state == UrlState::Unknown => {
+            table.row("host", "the crawl has no URL of this host")
+        }
         None => {}
     }
     if let Some(file) = explanation.robots_txt.as_ref().filter(|_| with_file) {
         let source = Source::new(file);
         table.0.push('\n');
-        (1..).map_while(|number| Some((number, source.line(number)?))).for_each(|(number, line)| _ = writeln!(table.0, "{number:>4}  {line}"));
+        (1..)
+            .map_while(|number| Some((number, source.line(number)?)))
+            .for_each(|(number, line)| _ = writeln!(table.0, "{number:>4}  {line}"));
     }
     table.0
 }

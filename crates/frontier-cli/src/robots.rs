@@ -27,19 +27,30 @@ enum Subject {
 }
 
 impl Subject {
-    async fn read(source: &Path, names: &Names, network: &Network, max_sitemaps: usize) -> anyhow::Result<Self> {
+    async fn read(
+        source: &Path,
+        names: &Names,
+        network: &Network,
+        max_sitemaps: usize,
+    ) -> anyhow::Result<Self> {
         let Some(url) = source.to_str().filter(|text| text.contains("://")) else {
             let mut bytes = Vec::new();
-            let read = File::open(source).and_then(|file| file.take(Rules::MAX_FILE_SIZE as u64).read_to_end(&mut bytes));
-            read.with_context(|| format!("{source:?} cannot be read as a file, and a live site starts with https://"))?;
+            let read = File::open(source)
+                .and_then(|file| file.take(Rules::MAX_FILE_SIZE as u64).read_to_end(&mut bytes));
+            read.with_context(|| {
+                format!("{source:?} cannot be read as a file, and a live site starts with https://")
+            })?;
             return Ok(Self::File(bytes));
         };
-        let crawler = network.apply(Crawler::builder(names.frontier().delay(DELAY).max_wait(MAX_WAIT).max_tries(1)));
+        let crawler =
+            network.apply(Crawler::builder(names.frontier().delay(DELAY).max_wait(MAX_WAIT).max_tries(1)));
         let live = LiveRobots::fetch(crawler, &parse_seed(url)?, max_sitemaps).await?;
         let meaning = match live.answer {
             Answer::Rules => "its rules apply",
             Answer::NoRules => "there are no rules, so everything is allowed",
-            _ => "that starts an embargo, so a polite crawler fetches no page for 12 hours or until it answers",
+            _ => {
+                "that starts an embargo, so a polite crawler fetches no page for 12 hours or until it answers"
+            }
         };
         say(format_args!("{} gave \"{}\": {meaning}", live.url, live.outcome));
         Ok(Self::Live(Box::new(live)))

@@ -19,7 +19,9 @@ impl State {
         let text = given.to_string_lossy();
         match text.trim().split_once("://") {
             None => Ok(Self::Folder(given)),
-            Some((scheme, rest)) if ["postgres", "postgresql"].contains(&scheme.to_ascii_lowercase().as_str()) => {
+            Some((scheme, rest))
+                if ["postgres", "postgresql"].contains(&scheme.to_ascii_lowercase().as_str()) =>
+            {
                 Ok(Self::Database(format!("postgres://{rest}")))
             }
             Some(_) => Err(Usage("the state is a folder or a postgres:// URL".into()).into()),

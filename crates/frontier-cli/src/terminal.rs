@@ -34,7 +34,9 @@ pub(crate) fn say(message: impl Display) {
 
 pub(crate) fn start_logs(is_verbose: bool) {
     let level = if is_verbose { Level::DEBUG } else { Level::WARN };
-    let ours = Targets::new().with_targets(["frontier", "polite_crawler", "polite_frontier"].map(|target| (target, level)));
-    let logs = tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(|| AboveProgress);
+    let ours = Targets::new()
+        .with_targets(["frontier", "polite_crawler", "polite_frontier"].map(|target| (target, level)));
+    let logs =
+        tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(|| AboveProgress);
     let _ = logs.finish().with(ours).try_init();
 }

@@ -30,7 +30,8 @@ pub(crate) fn size(text: &str) -> Result<usize, String> {
         "g" | "gib" => Some(1 << 30),
         _ => None,
     };
-    unit.and_then(|unit| number.parse::<usize>().ok()?.checked_mul(unit)).ok_or_else(|| "write a size as 500KiB, 10MiB or bare bytes".into())
+    unit.and_then(|unit| number.parse::<usize>().ok()?.checked_mul(unit))
+        .ok_or_else(|| "write a size as 500KiB, 10MiB or bare bytes".into())
 }
 
 #[derive(Clone)]
@@ -44,7 +45,10 @@ pub(crate) fn resolve(text: &str) -> Result<Resolve, String> {
     let read = || {
         let (host, rest) = text.trim().split_once(':')?;
         let (port, addresses) = rest.split_once(':')?;
-        let addresses = addresses.split(',').map(|address| address.trim_matches(['[', ']', ' ']).parse().ok()).collect::<Option<_>>()?;
+        let addresses = addresses
+            .split(',')
+            .map(|address| address.trim_matches(['[', ']', ' ']).parse().ok())
+            .collect::<Option<_>>()?;
         let host = url::Host::parse(host.trim_end_matches('.')).ok()?.to_string();
         Some(Resolve { host, port: port.parse().ok()?, addresses })
     };
@@ -57,7 +61,14 @@ mod tests {
 
     #[test]
     fn values_read_as_people_type_them() {
-        for (text, millis) in [("500ms", 500), ("5", 5000), ("0.5", 500), ("1.5s", 1500), (" 2M", 120_000), ("1h 1s", 3_601_000)] {
+        for (text, millis) in [
+            ("500ms", 500),
+            ("5", 5000),
+            ("0.5", 500),
+            ("1.5s", 1500),
+            (" 2M", 120_000),
+            ("1h 1s", 3_601_000),
+        ] {
             assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
         assert!(["-1", "nan", "inf", "1e30", "soon", ""].iter().all(|text| duration(text).is_err()));

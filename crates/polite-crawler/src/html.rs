@@ -85,7 +85,10 @@ impl Page {
     }
 
     fn take_in(&mut self, tag: Tag<'_>, encoding: &'static Encoding, agent: &Agent) {
-        let attribute = |name| tag.attribute(name).map(|raw| htmlize::unescape_attribute(encoding.decode_without_bom_handling(raw).0));
+        let attribute = |name| {
+            tag.attribute(name)
+                .map(|raw| htmlize::unescape_attribute(encoding.decode_without_bom_handling(raw).0))
+        };
         if tag.is("a") || tag.is("area") {
             if let Some(reference) = attribute("href") {
                 self.link(&reference, !attribute("rel").is_some_and(|rel| rel_forbids_following(&rel)));
@@ -95,11 +98,15 @@ impl Page {
         } else if tag.is("base") && self.base.is_none() {
             self.base = attribute("href").map(String::from);
         } else if tag.is("link") && self.canonical.is_none() {
-            let is_canonical = |rel: &Cow<'_, str>| rel.split_ascii_whitespace().any(|word| word.eq_ignore_ascii_case("canonical"));
-            self.canonical = attribute("rel").filter(is_canonical).and_then(|_| attribute("href")).map(String::from);
+            let is_canonical = |rel: &Cow<'_, str>| {
+                rel.split_ascii_whitespace().any(|word| word.eq_ignore_ascii_case("canonical"))
+            };
+            self.canonical =
+                attribute("rel").filter(is_canonical).and_then(|_| attribute("href")).map(String::from);
         } else if tag.is("meta") {
             let content = attribute("content").unwrap_or_default();
-            self.encoding = self.encoding.or(tag.attribute("charset").and_then(Encoding::for_label_no_replacement));
+            self.encoding =
+                self.encoding.or(tag.attribute("charset").and_then(Encoding::for_label_no_replacement));
             attribute("name").inspect(|name| self.directives.read_meta(agent, name, &content));
             match attribute("http-equiv").unwrap_or_default().trim().to_ascii_lowercase().as_str() {
                 "refresh" => _ = refresh_target(&content).inspect(|target| self.link(target, true)),

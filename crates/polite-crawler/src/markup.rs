@@ -31,12 +31,27 @@ impl<'a> Tag<'a> {
     /// The first value of this name, with its entities still escaped.
     pub(crate) fn attribute(&self, wanted: &str) -> Option<&'a [u8]> {
         let mut rest = self.attributes;
-        std::iter::from_fn(|| attribute(&mut rest)).find(|(name, _)| name.eq_ignore_ascii_case(wanted.as_bytes())).map(|(_, value)| value)
+        std::iter::from_fn(|| attribute(&mut rest))
+            .find(|(name, _)| name.eq_ignore_ascii_case(wanted.as_bytes()))
+            .map(|(_, value)| value)
     }
 }
 
 fn ends_name(byte: u8) -> bool {
-    byte.is_ascii_whitespace() || byte == b'/' || byte == b'>'
+    // The first test alone settles it for a letter.
+    byte <= b'>' && (byte.is_ascii_whitespace() || byte == b'/' || byte == b'>')
+}
+
+/// Most finds are a few bytes away, where looking at 16 at once costs less than a call to `memchr`.
+#[inline(always)]
+fn find(byte: u8, text: &[u8]) -> Option<usize> {
+    const ONES: u128 = u128::MAX / 255;
+    let Some((first, rest)) = text.split_first_chunk() else { return memchr(byte, text) };
+    let differences = u128::from_le_bytes(*first) ^ (ONES * u128::from(byte));
+    match differences.wrapping_sub(ONES) & !differences & ONES << 7 {
+        0 => Some(first.len() + memchr(byte, rest)?),
+        zeros => Some(zeros.trailing_zeros() as usize / 8),
+    }
 }
 
 fn take_until<'a>(rest: &mut &'a [u8], ends: impl Fn(u8) -> bool) -> &'a [u8] {
@@ -46,6 +61,7 @@ fn take_until<'a>(rest: &mut &'a [u8], ends: impl Fn(u8) -> bool) -> &'a [u8] {
 }
 
 /// Takes the next name and value. At `None`, `rest` is empty or starts with the tag's `>`.
+#[inline(always)]
 fn attribute<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     take_until(rest, |byte| !byte.is_ascii_whitespace() && byte != b'/');
     let start = *rest;
@@ -57,14 +73,15 @@ fn attribute<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let [quote @ (b'"' | b'\''), quoted @ ..] = *rest else {
         return Some((name, take_until(rest, |byte| byte.is_ascii_whitespace() || byte == b'>')));
     };
-    *rest = quoted;
-    let value = take_until(rest, |byte| byte == *quote);
-    *rest = rest.get(1..).unwrap_or_default();
-    Some((name, value))
+    let end = find(*quote, quoted).unwrap_or(quoted.len());
+    *rest = quoted.get(end + 1..).unwrap_or_default();
+    Some((name, &quoted[..end]))
 }
 
 fn starts_with_name(text: &[u8], name: &[u8]) -> bool {
-    text.split_at_checked(name.len()).is_some_and(|(start, rest)| start.eq_ignore_ascii_case(name) && rest.first().is_some_and(|&it| ends_name(it)))
+    text.split_at_checked(name.len()).is_some_and(|(start, rest)| {
+        start.eq_ignore_ascii_case(name) && rest.first().is_some_and(|&it| ends_name(it))
+    })
 }
 
 /// Where the end tag of a raw text element starts.
@@ -74,7 +91,9 @@ fn end_of_raw_text(text: &[u8], name: &[u8]) -> Option<usize> {
     let (mut is_escaped, mut is_nested) = (false, false);
     for at in memchr::memchr2_iter(b'<', b'>', text) {
         match &text[at..] {
-            [b'<', b'/', rest @ ..] if starts_with_name(rest, name) && !std::mem::take(&mut is_nested) => return Some(at),
+            [b'<', b'/', rest @ ..] if starts_with_name(rest, name) && !std::mem::take(&mut is_nested) => {
+                return Some(at);
+            }
             [b'<', b'!', b'-', b'-', ..] => is_escaped = is_script,
             [b'<', rest @ ..] => is_nested |= is_escaped && starts_with_name(rest, name),
             _ if text[..at].ends_with(b"--") => (is_escaped, is_nested) = (false, false),
@@ -124,7 +143,9 @@ impl<'a> Tokens<'a> {
         self.is_in_svg |= tag.is("svg");
         if tag.is("plaintext") {
             self.rest = &[];
-        } else if RAW_TEXT.iter().any(|name| tag.is(name)) && !(self.is_in_svg && tag.attributes.ends_with(b"/>")) {
+        } else if RAW_TEXT.iter().any(|name| tag.is(name))
+            && !(self.is_in_svg && tag.attributes.ends_with(b"/>"))
+        {
             self.rest = &self.rest[end_of_raw_text(self.rest, tag.name).unwrap_or(self.rest.len())..];
         }
     }
@@ -135,7 +156,7 @@ impl<'a> Iterator for Tokens<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let open = if self.rest.first() == Some(&b'<') { 0 } else { memchr(b'<', self.rest)? };
+            let open = find(b'<', self.rest)?;
             let (start, rest) = (self.place() + open, &self.rest[open + 1..]);
             // A token that the page ends in the middle of is no token.
             self.rest = &[];
@@ -150,7 +171,9 @@ impl<'a> Iterator for Tokens<'a> {
                     self.is_in_svg &= !tag.is("svg");
                     return Some((Token::End(tag), start..self.place()));
                 }
-                [b'!', b'-', b'-', ..] => return Some((Token::Comment(self.comment(&rest[1..])?), start..self.place())),
+                [b'!', b'-', b'-', ..] => {
+                    return Some((Token::Comment(self.comment(&rest[1..])?), start..self.place()));
+                }
                 [b'!' | b'?' | b'/', ..] => self.rest = &rest[memchr(b'>', rest)? + 1..],
                 _ => self.rest = rest,
             }
@@ -168,7 +191,8 @@ mod tests {
 
     fn skimmed(html: &str) -> Found {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        let tags = Tokens::new(html.as_bytes()).filter_map(|(token, _)| if let Token::Start(tag) = token { Some(tag) } else { None });
+        let tags = Tokens::new(html.as_bytes())
+            .filter_map(|(token, _)| if let Token::Start(tag) = token { Some(tag) } else { None });
         tags.map(|tag| (text(tag.name).to_ascii_lowercase(), tag.attribute("href").map(text))).collect()
     }
 
@@ -183,7 +207,10 @@ mod tests {
                 "style" | "iframe" => tokens.set_state(State::RawText),
                 _ => {}
             }
-            found.push((name, tag.attributes.get(&b"href"[..]).map(|value| String::from_utf8_lossy(value).into_owned())));
+            found.push((
+                name,
+                tag.attributes.get(&b"href"[..]).map(|value| String::from_utf8_lossy(value).into_owned()),
+            ));
         }
         found
     }
@@ -192,9 +219,11 @@ mod tests {
     fn any_soup_gives_the_tags_that_a_full_tokenizer_finds() {
         let pieces = "<a |<A\t|<|>|>|>|/| |\n|=|\"|'|href|HREF=|href='x'|x|-|--|<!|<!--|-->|!|<?|</|</a|<script>|<SCRIPT |</script>|</script|\
                       <style>|</STYLE>|<title>|</title >|<iframe |</iframe>|<a href=y>";
-        let (pieces, mut random, mut links): (Vec<&str>, _, _) = (pieces.split('|').collect(), fastrand::Rng::with_seed(1), 0);
+        let (pieces, mut random, mut links): (Vec<&str>, _, _) =
+            (pieces.split('|').collect(), fastrand::Rng::with_seed(1), 0);
         for _ in 0..50_000 {
-            let html: String = (0..random.usize(..16)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let html: String =
+                (0..random.usize(..16)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let found = skimmed(&html);
             assert_eq!(found, tokenized(&html), "{html:?}");
             links += found.iter().filter(|(_, href)| href.is_some()).count();
@@ -204,6 +233,12 @@ mod tests {
 
     #[test]
     fn an_empty_title_in_svg_hides_nothing() {
-        assert_eq!(skimmed("<svg><title/></svg><a href=x><title/><a href=y>").iter().flat_map(|it| &it.1).collect::<Vec<_>>(), ["x"]);
+        assert_eq!(
+            skimmed("<svg><title/></svg><a href=x><title/><a href=y>")
+                .iter()
+                .flat_map(|it| &it.1)
+                .collect::<Vec<_>>(),
+            ["x"]
+        );
     }
 }

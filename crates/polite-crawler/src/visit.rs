@@ -1,5 +1,6 @@
 //! One lease: fetching its URL, and working out the record, the reply and the links that follow.
 
+use futures::FutureExt;
 use http::HeaderMap;
 use http::header::{CONTENT_TYPE, LINK, USER_AGENT};
 use polite_frontier::{Lease, PageLease, Reply, Request};
@@ -34,12 +35,9 @@ impl Visit {
     }
 
     pub(crate) fn finish(self) -> impl Future<Output = Result<(), polite_frontier::Error>> {
-        let Self { lease, reply, links, .. } = self;
-        async {
-            match lease {
-                Lease::Robots(lease) => lease.finish(reply).await,
-                Lease::Page(lease) => lease.finish(reply, links).await,
-            }
+        match self.lease {
+            Lease::Robots(lease) => lease.finish(self.reply).left_future(),
+            Lease::Page(lease) => lease.finish(self.reply, self.links).right_future(),
         }
     }
 }

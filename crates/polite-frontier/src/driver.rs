@@ -17,7 +17,7 @@ use futures::future::BoxFuture;
 pub(crate) use lookout::{explain, survey};
 #[cfg(feature = "postgres")]
 pub(crate) use restore::resume_clock;
-pub(crate) use shared::{Shared, State};
+pub(crate) use shared::{Receipt, Shared, State};
 
 use crate::clock::Wall;
 use crate::error::{Error, Result};

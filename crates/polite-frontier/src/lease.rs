@@ -6,6 +6,7 @@ use robots_policy::Rules;
 use url::Url;
 
 use crate::address::{Address, without_credentials};
+use crate::driver::Receipt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::scheduler::{Grant, LeaseId, PageGrant, Source};
 use crate::{Frontier, Reply, Request};
@@ -83,26 +84,25 @@ impl Permit {
     }
 
     /// `links` come with their default depth.
-    async fn finish(
-        mut self,
-        reply: Reply,
-        rules: Option<&Rules>,
-        (links, depth): (Vec<Request>, u32),
-    ) -> Result<()> {
-        self.check_sender(&reply)?;
+    fn finish(mut self, reply: &Reply, rules: Option<&Rules>, (links, depth): (&[Request], u32)) -> Result<(Receipt, Frontier)> {
+        self.check_sender(reply)?;
         self.is_finished = true;
-        let receipt = self.frontier.shared().update(|state, time| {
+        self.frontier.shared().update(|state, time| {
             state.check_open()?;
-            if state.scheduler.expiry(self.id).is_some() {
+            if !links.is_empty() && state.scheduler.expiry(self.id).is_some() {
                 links.iter().for_each(|link| _ = state.admit(link, Source::Link, depth, time));
             }
             let retry_after = reply.retry_after(|| time.to_wall(time.now));
-            state.scheduler.finish(self.id, self.host(), (&reply, retry_after), rules, time.now);
-            Ok(state.receipt())
-        })?;
-        drop((links, reply));
-        receipt.await.map(drop)
+            state.scheduler.finish(self.id, self.host(), (reply, retry_after), rules, time.now);
+            Ok((state.receipt(), self.frontier.clone()))
+        })
     }
+}
+
+/// The frontier is held so that it stays open until then.
+async fn saved(finished: Result<(Receipt, Frontier)>) -> Result<()> {
+    let (receipt, _frontier) = finished?;
+    receipt.await.map(drop)
 }
 
 impl Drop for Permit {
@@ -172,8 +172,8 @@ impl RobotsLease {
 
     /// Reports the answer, with its [body](Reply::body), and resolves once that is saved. The frontier
     /// follows a redirect itself, with another lease.
-    pub async fn finish(self, reply: Reply) -> Result<()> {
-        self.permit.finish(reply, None, (Vec::new(), 0)).await
+    pub fn finish(self, reply: Reply) -> impl Future<Output = Result<()>> + Send {
+        saved(self.permit.finish(&reply, None, (&[], 0)))
     }
 }
 
@@ -227,13 +227,14 @@ impl PageLease {
 
     /// Reports the reply and queues the page's links, and resolves once both are saved, as one.
     ///
-    /// It takes effect when first polled, and never waits for room. If the lease has expired, the URL is
-    /// back in the queue: the links are ignored, and the result is still `Ok`.
-    pub async fn finish<I>(self, reply: Reply, links: I) -> Result<()>
+    /// It takes effect at the call, even if the future is dropped, and never waits for room. If the lease
+    /// has expired or its node was evicted, nothing is saved and the URL will be leased again; the result
+    /// is still `Ok`.
+    pub fn finish<I>(self, reply: Reply, links: I) -> impl Future<Output = Result<()>> + Send + use<I>
     where
         I: IntoIterator<Item: Into<Request>>,
     {
-        let links = links.into_iter().map(Into::into).collect();
-        self.permit.finish(reply, Some(&self.page.rules), (links, self.page.depth.saturating_add(1))).await
+        let links: Vec<_> = links.into_iter().map(Into::into).collect();
+        saved(self.permit.finish(&reply, Some(&self.page.rules), (&links, self.page.depth.saturating_add(1))))
     }
 }

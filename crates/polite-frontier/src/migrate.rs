@@ -19,7 +19,7 @@ pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<()> {
 
 async fn copy(folder: &dyn Reader, to: &str) -> Result<()> {
     let mut last = None;
-    let journal = Key::journal(0, 0)..Key::journal(0, u64::MAX);
+    let journal = Key::journal_from(0, 0);
     folder
         .read_all(journal, |key, value| record::decode(key, &value).map(|header| last = Some(header)))
         .await?;

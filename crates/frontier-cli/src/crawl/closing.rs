@@ -21,7 +21,11 @@ pub(super) struct Report {
 
 impl Report {
     /// `witness` is a seed, or some URL that this run settled.
-    pub(super) async fn gather(crawler: &Crawler, witness: Option<String>, took: Duration) -> anyhow::Result<Self> {
+    pub(super) async fn gather(
+        crawler: &Crawler,
+        witness: Option<String>,
+        took: Duration,
+    ) -> anyhow::Result<Self> {
         let survey = crawler.frontier().survey().await?;
         let example = match witness.filter(|_| survey.stats.urls.done == 0) {
             Some(url) => Some(crawler.frontier().explain(&url).await?),
@@ -32,7 +36,11 @@ impl Report {
 
     pub(super) fn print(&self, state: &State) -> anyhow::Result<ExitCode> {
         let (Summary { fetched, bytes, dropped, .. }, stats) = (&self.summary, self.survey.stats);
-        say(format_args!("this run: {fetched} fetched ({}) in {}", HumanBytes(*bytes), prose::length(self.took)));
+        say(format_args!(
+            "this run: {fetched} fetched ({}) in {}",
+            HumanBytes(*bytes),
+            prose::length(self.took)
+        ));
         if !dropped.is_empty() {
             let reasons: Vec<_> = dropped.iter().map(|(why, links)| format!("{links} {why}")).collect();
             say(format_args!("links not followed: {}", reasons.join(", ")));
@@ -41,7 +49,9 @@ impl Report {
         if stats.urls.queued > 0 {
             prose::held_hosts(&self.survey).iter().for_each(|line| say(format_args!("waiting: {line}")));
             match state {
-                State::Folder(folder) => say(format_args!("saved in {folder:?}; run the same command to resume")),
+                State::Folder(folder) => {
+                    say(format_args!("saved in {folder:?}; run the same command to resume"))
+                }
                 State::Database(_) => say("saved in the database; run the same command to resume"),
             }
         }
@@ -53,11 +63,16 @@ impl Report {
         let (urls, held) = (self.survey.stats.urls, self.survey.held.first());
         match (&self.example, held) {
             (Some(it), _) if it.state == UrlState::Denied => format!("{} is {}", it.url, prose::verdict(it)),
-            (Some(it), _) if it.state == UrlState::Failed => format!("{} {}; --retry-failed tries again", it.url, prose::fate(it)),
+            (Some(it), _) if it.state == UrlState::Failed => {
+                format!("{} {}; --retry-failed tries again", it.url, prose::fate(it))
+            }
             (_, Some(host)) => format!("{}: {}", host.name, prose::hold(host)),
             _ if urls.queued > 0 => "the run ended first".into(),
             _ if urls.denied + urls.failed == 0 => "the crawl has no URLs; give it a seed".into(),
-            _ => format!("{} disallowed by robots.txt and {} failed; `frontier explain URL` says why", urls.denied, urls.failed),
+            _ => format!(
+                "{} disallowed by robots.txt and {} failed; `frontier explain URL` says why",
+                urls.denied, urls.failed
+            ),
         }
     }
 }

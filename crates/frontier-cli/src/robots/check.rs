@@ -39,13 +39,24 @@ impl Question {
         let url = match is_path {
             _ if text.len() > LONGEST_URL => return Err("the URL is over 8 KiB".into()),
             true => Url::parse(&format!("http://host{text}")).map_err(|error| error.to_string())?,
-            false => polite_crawler::parse_seed(text).map_err(|error| format!("{error}; a path starts with /"))?,
+            false => {
+                polite_crawler::parse_seed(text).map_err(|error| format!("{error}; a path starts with /"))?
+            }
         };
         if let Some(site) = site.filter(|&site| !is_path && *site != url.origin()) {
-            return Err(format!("the rules of {} do not apply to {}", site.ascii_serialization(), url.origin().ascii_serialization()));
+            return Err(format!(
+                "the rules of {} do not apply to {}",
+                site.ascii_serialization(),
+                url.origin().ascii_serialization()
+            ));
         }
-        let is_as_typed = is_path || text.contains("://") && url.username().is_empty() && url.password().is_none();
-        let given = if is_as_typed { text.to_owned() } else { format!("{}://{}", url.scheme(), &url[Position::BeforeHost..]) };
+        let is_as_typed =
+            is_path || text.contains("://") && url.username().is_empty() && url.password().is_none();
+        let given = if is_as_typed {
+            text.to_owned()
+        } else {
+            format!("{}://{}", url.scheme(), &url[Position::BeforeHost..])
+        };
         Ok(Self { given, url })
     }
 }
@@ -53,26 +64,38 @@ impl Question {
 impl Readings {
     fn new(subject: &Subject, agent: &Agent, dialects: &[Dialect]) -> Self {
         let read = |&dialect| (dialect, subject.file().map(|file| Rules::parse_as(file, agent, dialect)));
-        Self { rules: dialects.iter().map(read).collect(), source: Source::new(subject.file().unwrap_or_default()) }
+        Self {
+            rules: dialects.iter().map(read).collect(),
+            source: Source::new(subject.file().unwrap_or_default()),
+        }
     }
 
     fn judge(&self, question: &Question) -> Vec<Judgement> {
         let judge = |(dialect, rules): &(Dialect, Option<Rules>)| {
             let url = if *dialect == Dialect::Google { &question.given } else { question.url.as_str() };
             let verdict = rules.as_ref().map(|rules| rules.check(url));
-            Judgement { is_allowed: verdict.is_some_and(|it| it.is_allowed()), line: verdict.and_then(|it| it.line()) }
+            Judgement {
+                is_allowed: verdict.is_some_and(|it| it.is_allowed()),
+                line: verdict.and_then(|it| it.line()),
+            }
         };
         self.rules.iter().map(judge).collect()
     }
 
     fn print(&self, out: &mut impl Write, question: &Question, old: Option<&Self>) -> io::Result<()> {
         let (new, old) = (self.judge(question), old.map(|old| old.judge(question)));
-        let is_listed = |at: &usize| old.as_ref().is_none_or(|old| old[*at].is_allowed != new[*at].is_allowed);
+        let is_listed =
+            |at: &usize| old.as_ref().is_none_or(|old| old[*at].is_allowed != new[*at].is_allowed);
         let listed: Vec<usize> = (0..new.len()).filter(is_listed).collect();
         let all_agree = listed.len() == new.len() && new.iter().all(|it| it.is_allowed == new[0].is_allowed);
         for &at in &listed[..if all_agree { 1 } else { listed.len() }] {
             let Judgement { is_allowed, line } = new[at];
-            write!(out, "{}\t{}\t", if is_allowed { "allow" } else { "disallow" }, printable(&question.given))?;
+            write!(
+                out,
+                "{}\t{}\t",
+                if is_allowed { "allow" } else { "disallow" },
+                printable(&question.given)
+            )?;
             match line {
                 Some(line) => write!(out, "{line}\t{}", self.source.line(line).unwrap_or_default())?,
                 None => write!(out, "-\t{}", if is_allowed { "no rule applies" } else { "embargo" })?,
@@ -89,12 +112,15 @@ impl Readings {
 
 pub(crate) async fn check(args: Check) -> anyhow::Result<ExitCode> {
     let agent = agent(&args.names)?;
-    let dialects = args.dialect.to_ascii_lowercase().parse().map_or(Dialect::ALL.to_vec(), |dialect| vec![dialect]);
+    let dialects =
+        args.dialect.to_ascii_lowercase().parse().map_or(Dialect::ALL.to_vec(), |dialect| vec![dialect]);
     let subject = Subject::read(&args.source, &args.names, &args.network, 0).await?;
     let site = if let Subject::Live(live) = &subject { Some(live.url.origin()) } else { None };
     let readings = Readings::new(&subject, &agent, &dialects);
     let old = match &args.against {
-        Some(old) => Some(Readings::new(&Subject::read(old, &args.names, &args.network, 0).await?, &agent, &dialects)),
+        Some(old) => {
+            Some(Readings::new(&Subject::read(old, &args.names, &args.network, 0).await?, &agent, &dialects))
+        }
         None => None,
     };
 

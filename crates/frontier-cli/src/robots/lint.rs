@@ -29,7 +29,8 @@ fn render(finding: &Finding, source: &Source, name: &str) -> String {
     };
     let excerpts = std::iter::once(&finding.line).chain(&finding.more_lines).take(LINES_SHOWN).map(excerpt);
     let unshown = (1 + finding.more_lines.len()).saturating_sub(LINES_SHOWN);
-    let more = (unshown > 0).then(|| Level::NOTE.message(format!("and {unshown} more lines; --json lists them")));
+    let more =
+        (unshown > 0).then(|| Level::NOTE.message(format!("and {unshown} more lines; --json lists them")));
     let group = level.primary_title(&finding.message).id(finding.code).elements(excerpts).elements(more);
     Renderer::styled().render(&[group.element(Level::HELP.message(finding.help))])
 }
@@ -43,7 +44,10 @@ pub(crate) async fn lint(args: Lint) -> anyhow::Result<ExitCode> {
         name = live.url.to_string();
         findings.extend(lint_listed_urls(&Rules::parse(file, &agent), &live.listed));
         if live.unread_sitemaps > 0 {
-            say(format_args!("sitemaps left unread, as disallowed, failing, too slow or past the first {MOST_SITEMAPS}: {}", live.unread_sitemaps));
+            say(format_args!(
+                "sitemaps left unread, as disallowed, failing, too slow or past the first {MOST_SITEMAPS}: {}",
+                live.unread_sitemaps
+            ));
         }
     }
 
@@ -59,7 +63,15 @@ pub(crate) async fn lint(args: Lint) -> anyhow::Result<ExitCode> {
         findings.iter().try_for_each(|finding| writeln!(out, "{}\n", render(finding, &source, &name)))?;
         let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
         let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note].map(count);
-        say(if findings.is_empty() { "no findings".into() } else { format!("errors: {errors}, warnings: {warnings}, notes: {notes}") });
+        say(if findings.is_empty() {
+            "no findings".into()
+        } else {
+            format!("errors: {errors}, warnings: {warnings}, notes: {notes}")
+        });
     }
-    Ok(if findings.iter().any(|finding| finding.severity == Severity::Error) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if findings.iter().any(|finding| finding.severity == Severity::Error) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }

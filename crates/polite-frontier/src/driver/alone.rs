@@ -1,6 +1,7 @@
 //! A crawl on one machine: it owns every partition, and goes on with its own journal.
 
 use futures::TryFutureExt;
+use robots_policy::Timestamp;
 
 use super::{Shared, keeper, restore};
 use crate::clock::{Clock, Reading, Wall, timestamp};
@@ -72,9 +73,11 @@ async fn keep(shared: &Shared, store: &dyn Store) -> Result<()> {
     loop {
         keeper::wait_for_chores(shared).await;
         let is_last = shared.drive(|state, _| {
-            state.scheduler.journal.wants_header |=
-                state.closing.is_some() && !state.scheduler.settings.is_console;
-            state.closing.is_some()
+            let scheduler = &mut state.scheduler;
+            // A console that has only looked writes nothing.
+            let has_written = !scheduler.settings.is_console || scheduler.journal.saved_at > Timestamp::ZERO;
+            scheduler.journal.wants_header |= state.closing.is_some() && has_written;
+            state.closing.is_some() && !(has_written && scheduler.shorten_journal())
         });
         keeper::round(shared, store, |batch| store.commit(batch).map_ok(|()| true)).await?;
         if is_last {

@@ -37,7 +37,7 @@ pub(super) async fn hosts(
         reader.read_on(page?, end, |key, value| recovery.restore(partition, key, &value)).await?;
     }
     if let Some(first) = partitions.iter().map(|&(_, first)| first).min().filter(|&first| first < u64::MAX) {
-        let journal = Key::journal(writer, first)..Key::journal(writer, u64::MAX);
+        let journal = Key::journal_from(writer, first);
         reader.read_all(journal, |key, value| recovery.replay(key, &value)).await?;
     }
     Ok(recovery)

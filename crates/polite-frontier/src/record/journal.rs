@@ -1,4 +1,4 @@
-//! A journal record: one commit's changes to hosts, as a header and a run of operations.
+//! A journal record: part of one commit's changes to hosts, as a header and a run of operations.
 
 use robots_policy::Timestamp;
 use serde::{Deserialize, Serialize};

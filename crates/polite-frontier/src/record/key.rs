@@ -95,8 +95,13 @@ impl Key {
         Self::new(CRAWL, NOTE, &[&number.to_be_bytes()])
     }
 
-    pub(crate) fn journal(writer: u64, sequence: u64) -> Self {
-        Self::new(CRAWL, JOURNAL, &[&writer.to_be_bytes(), &sequence.to_be_bytes()])
+    pub(crate) fn journal(writer: u64, sequence: u64, part: u32) -> Self {
+        Self::new(CRAWL, JOURNAL, &[&writer.to_be_bytes(), &sequence.to_be_bytes(), &part.to_be_bytes()])
+    }
+
+    /// A writer's journal, from commit number `first` on.
+    pub(crate) fn journal_from(writer: u64, first: u64) -> Range<Self> {
+        Self::journal(writer, first, 0)..Self::journal(writer, u64::MAX, 0)
     }
 
     /// Stands for a partition's mail in messages. Nothing is stored under it.
@@ -122,9 +127,9 @@ impl Key {
         std::str::from_utf8(self.0.get(3..)?.split(|&byte| byte == 0).next()?).ok()
     }
 
-    /// The number that a journal record's or a note's key ends in.
+    /// The number of a journal record's commit.
     pub(crate) fn sequence(&self) -> u64 {
-        self.0.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+        self.0.get(11..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u64::from_be_bytes(*bytes))
     }
 
     pub(crate) fn damaged(&self, why: impl fmt::Display) -> Error {
@@ -134,8 +139,8 @@ impl Key {
             Some(&SEEN) => format!("a fingerprint block of host {host}"),
             Some(&CHUNK) => format!("a queue chunk of host {host}"),
             Some(&ROBOTS) => format!("the saved robots.txt of host {host}"),
-            Some(&JOURNAL) => format!("journal record {}", self.sequence()),
-            Some(&NOTE) => format!("note {}", self.sequence()),
+            Some(&JOURNAL) => format!("the journal record of commit {}", self.sequence()),
+            Some(&NOTE) => "a note".to_owned(),
             Some(&INBOX) => "a bag of mail between nodes".to_owned(),
             _ => "a record of the crawl".to_owned(),
         };

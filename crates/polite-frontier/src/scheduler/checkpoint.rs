@@ -12,7 +12,11 @@ use crate::clock::Reading;
 use crate::record::{self, Entry, Header, Key, frames};
 use crate::store::Batch;
 
-const SLOTS_PER_BLOCK: usize = 16 * 1024;
+const SLOTS_PER_BLOCK: usize = 1024;
+/// A journal of this size is replayed in a moment.
+const SHORT_JOURNAL: usize = 4 << 20;
+/// With less than this for each host, writing the hosts would take far longer than replaying them.
+const WORTHWHILE_TAIL: usize = 256;
 
 impl Scheduler {
     /// Takes all that has changed, for one atomic commit. `at_rest` promises that no grant will follow.
@@ -27,7 +31,7 @@ impl Scheduler {
         }
         let budget = self.settings.queue_memory;
         // Shortening the journal is not urgent, so it takes no more than its share of a commit.
-        let mut spare_checkpoints = 4 + self.journal.ops.len() / 256;
+        let mut spare_checkpoints = 4 + self.journal.gathered() / 256;
         while let Some(&(_, id)) = self.journal.dirty.front() {
             if self.hosts[id].is_dirty && self.usage.tails <= budget / 4 * 3 {
                 if spare_checkpoints == 0 || self.journal.kept_bytes <= budget / 8 + 3 * self.usage.tails {
@@ -41,6 +45,19 @@ impl Scheduler {
         self.drop_heads();
         let (recovered_at, distrust_before) = (self.journal.recovered_at, self.journal.distrust_before);
         Some(self.journal.cut(&Header { written, at_rest, recovered_at, distrust_before }))
+    }
+
+    /// Before a clean stop: checkpoints some more hosts if that spares the next start a long replay.
+    ///
+    /// Returns whether there were any. A commit must follow each call, before any other change.
+    pub(crate) fn shorten_journal(&mut self) -> bool {
+        let is_worth_it = self.journal.kept_bytes > SHORT_JOURNAL && self.usage.tails > self.journal.dirty.len() * WORTHWHILE_TAIL;
+        let mut size = 0;
+        while let Some((_, id)) = self.journal.dirty.pop_front_if(|_| is_worth_it && size < SHORT_JOURNAL / 2) {
+            size += self.hosts[id].lanes.iter().map(|lane| lane.tail().len()).sum::<usize>() + WORTHWHILE_TAIL;
+            self.journal.overdue.push(id);
+        }
+        size > 0
     }
 
     /// The store has the batch last taken.

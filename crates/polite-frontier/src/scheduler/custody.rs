@@ -126,8 +126,8 @@ impl Scheduler {
         partitions.iter().for_each(|&partition| self.custody.set(partition, Tenure::Held));
         let mut ids = hosts.ids(|_| true);
         if is_own_journal {
-            records.iter().for_each(|&(sequence, size)| self.journal.keep(sequence, size));
-            self.journal.committed = records.last().map_or(0, |&(sequence, _)| sequence);
+            self.journal.committed = records.last().map_or(0, |(key, _)| key.sequence());
+            records.into_iter().for_each(|(key, size)| self.journal.keep(key, size));
             self.journal.sequence = self.journal.committed + 1;
             (self.hosts, self.journal.dirty, self.journal.loose_marks) = (hosts, dirty, loose_marks);
         } else {
@@ -157,7 +157,8 @@ impl Scheduler {
         host.move_times(|at| translate(at, terms.their_now, now));
         host.distrust_rules(terms.distrust_before);
         let had_its_turn = host.has_work() && host.turn() <= terms.recovered_at + HEADER_LASTS;
-        let was_in_flight = (std::mem::take(&mut host.profile.pace.is_in_flight) || had_its_turn) && host.profile.pace.last_end < terms.recovered_at;
+        let was_in_flight = (std::mem::take(&mut host.profile.pace.is_in_flight) || had_its_turn)
+            && host.profile.pace.last_end < terms.recovered_at;
         let (delay, _) = host.delay(&self.settings.conduct);
         if was_in_flight {
             host.profile.pace.last_end = terms.recovered_at;

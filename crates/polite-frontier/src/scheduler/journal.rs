@@ -13,6 +13,9 @@ use crate::store::Batch;
 
 /// Past this many unsaved bytes, work that can wait does.
 const FULL: usize = 4 << 20;
+/// A commit's operations are stored in parts of about this size. sled reads, caches and rewrites 16
+/// neighbouring values as one, so large ones multiply its memory and its writes.
+const PART: usize = 16 << 10;
 
 /// No grant is made longer than this after the time of the last saved header. So a restart knows which
 /// hosts may have had a request in flight, even if the wall clock has been set back meanwhile.
@@ -34,10 +37,12 @@ pub(crate) struct Journal {
     pub(super) sequence: u64,
     pub(crate) committed: u64,
     /// The time in the last saved header.
-    pub(super) saved_at: Timestamp,
-    pub(super) ops: Vec<u8>,
+    pub(crate) saved_at: Timestamp,
+    /// The parts that are complete, and the one being filled.
+    parts: Vec<Vec<u8>>,
+    ops: Vec<u8>,
     /// The host that the last operation was for.
-    pub(super) subject: Option<HostId>,
+    subject: Option<HostId>,
     pub(crate) batch: Batch,
     pub(super) gathering: Pending,
     pub(super) committing: Pending,
@@ -54,8 +59,8 @@ pub(crate) struct Journal {
     pub(super) overdue: Vec<HostId>,
     /// Fingerprints that were marked without an entry since their host's checkpoint.
     pub(super) loose_marks: HashMap<HostId, Vec<u64>>,
-    /// The numbers and sizes of the records in the store.
-    pub(super) kept: VecDeque<(u64, usize)>,
+    /// The records in the store, and their sizes.
+    kept: VecDeque<(Key, usize)>,
     pub(super) kept_bytes: usize,
 }
 
@@ -65,6 +70,10 @@ impl Journal {
     }
 
     pub(super) fn record(&mut self, id: HostId, host: &mut Host, op: &Op<'_>) {
+        if self.ops.len() >= PART {
+            self.parts.push(std::mem::replace(&mut self.ops, Vec::with_capacity(PART + 512)));
+            self.subject = None;
+        }
         if self.subject.replace(id) != Some(id) {
             record::append(&mut self.ops, &Op::Host(&host.name));
         }
@@ -78,8 +87,13 @@ impl Journal {
         }
     }
 
-    pub(super) fn keep(&mut self, sequence: u64, size: usize) {
-        self.kept.push_back((sequence, size));
+    /// Roughly, the bytes of operations since the last cut.
+    pub(super) fn gathered(&self) -> usize {
+        self.parts.len() * PART + self.ops.len()
+    }
+
+    pub(super) fn keep(&mut self, key: Key, size: usize) {
+        self.kept.push_back((key, size));
         self.kept_bytes += size;
     }
 
@@ -91,7 +105,7 @@ impl Journal {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.ops.len() + self.batch.size > FULL
+        self.gathered() + self.batch.size > FULL
     }
 
     /// Whether the store's idea of the time is recent enough for a grant. If not, it is asked to catch up.
@@ -110,16 +124,18 @@ impl Journal {
 
     /// Closes the commit that is being gathered.
     pub(super) fn cut(&mut self, header: &Header) -> Batch {
-        let mut value = record::encode(header);
-        value.append(&mut self.ops);
-        // The newest record always stays, for its header.
+        // The newest commit always stays, for its header.
         let needed_from = self.dirty.front().map_or(self.sequence, |&(first, _)| first);
-        while let Some((sequence, size)) = self.kept.pop_front_if(|(sequence, _)| *sequence < needed_from) {
+        while let Some((key, size)) = self.kept.pop_front_if(|(key, _)| key.sequence() < needed_from) {
             self.kept_bytes -= size;
-            self.batch.delete(Key::journal(self.writer, sequence));
+            self.batch.delete(key);
         }
-        self.keep(self.sequence, value.len());
-        self.batch.put(Key::journal(self.writer, self.sequence), value);
+        let (encoded, last) = (record::encode(header), std::mem::take(&mut self.ops));
+        for (number, part) in (0..).zip(std::mem::take(&mut self.parts).into_iter().chain([last])) {
+            let key = Key::journal(self.writer, self.sequence, number);
+            self.keep(key.clone(), encoded.len() + part.len());
+            self.batch.put(key, [&encoded[..], &part].concat());
+        }
         self.batch.sequence = self.sequence;
         self.committing = Pending { cut_at: header.written.now, ..std::mem::take(&mut self.gathering) };
         (self.sequence, self.subject, self.is_urgent, self.wants_header) =

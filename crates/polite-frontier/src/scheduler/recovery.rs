@@ -26,8 +26,8 @@ pub(crate) struct Recovery {
     pub(super) usage: Usage,
     pub(super) dirty: VecDeque<(u64, HostId)>,
     pub(super) loose_marks: HashMap<HostId, Vec<u64>>,
-    /// The numbers and sizes of the journal's records.
-    pub(super) records: Vec<(u64, usize)>,
+    /// The journal's records, and their sizes.
+    pub(super) records: Vec<(Key, usize)>,
     pub(crate) last_header: Option<Header>,
 }
 
@@ -85,7 +85,7 @@ impl Recovery {
 
     pub(crate) fn replay(&mut self, key: &Key, mut value: &[u8]) -> Result<()> {
         let sequence = key.sequence();
-        self.records.push((sequence, value.len()));
+        self.records.push((key.clone(), value.len()));
         self.last_header = Some(record::take(key, &mut value)?);
         let mut subject = None;
         while !value.is_empty() {
@@ -165,7 +165,7 @@ pub fn decode_any_record(bytes: &[u8]) {
     let [host, journal, mail, chunk] = [(); 4].map(|()| parts.next().unwrap_or_default());
     let _ = recovery.restore(partition, &Key::host(partition, "a"), host);
     let _ = recovery.restore(partition, &Key::seen(partition, "a", 0), chunk);
-    let _ = recovery.replay(&Key::journal(0, 1), journal);
+    let _ = recovery.replay(&Key::journal(0, 1, 0), journal);
     let settings = crate::settings::Settings::new("a");
     let Ok(agent) = settings.conduct.agent() else { return };
     let mut scheduler = super::Scheduler::new(settings, agent, 0, 0);

@@ -76,7 +76,7 @@ impl Store for Disk {
 }
 
 fn forge_clean_stop(batch: &mut Batch) {
-    let key = Key::journal(0, batch.sequence);
+    let key = Key::journal(0, batch.sequence, 0);
     let value = unseal(&key, batch.writes[&key].clone().unwrap()).unwrap();
     let mut rest = &value[..];
     let header = Header { at_rest: true, ..record::take(&key, &mut rest).unwrap() };
