@@ -59,11 +59,12 @@ impl Address {
             _ => return Err(Refusal::NotHttp),
         };
         site.port = url.port().unwrap_or(site.port);
-        let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+        let host = match url.host_str().unwrap_or_default() {
+            // Without its dots, what is left may be no host at all, or an address.
+            host if host.ends_with('.') => &url::Host::parse(host.trim_end_matches('.')).map_err(Refusal::Malformed)?.to_string(),
+            host => host,
+        };
         let path = &url[Position::BeforePath..Position::AfterQuery];
-        if host.is_empty() || url.host_str() != Some(host) && url::Host::parse(host).is_err() {
-            return Err(Refusal::Malformed(url::ParseError::EmptyHost));
-        }
         if url[..Position::AfterQuery].len() > LONGEST_URL {
             return Err(Refusal::TooLong);
         }

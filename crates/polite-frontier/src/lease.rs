@@ -84,7 +84,12 @@ impl Permit {
     }
 
     /// `links` come with their default depth.
-    fn finish(mut self, reply: &Reply, rules: Option<&Rules>, (links, depth): (&[Request], u32)) -> Result<(Receipt, Frontier)> {
+    fn finish(
+        mut self,
+        reply: &Reply,
+        rules: Option<&Rules>,
+        (links, depth): (&[Request], u32),
+    ) -> Result<(Receipt, Frontier)> {
         self.check_sender(reply)?;
         self.is_finished = true;
         self.frontier.shared().update(|state, time| {

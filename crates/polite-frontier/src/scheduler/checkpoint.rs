@@ -51,10 +51,13 @@ impl Scheduler {
     ///
     /// Returns whether there were any. A commit must follow each call, before any other change.
     pub(crate) fn shorten_journal(&mut self) -> bool {
-        let is_worth_it = self.journal.kept_bytes > SHORT_JOURNAL && self.usage.tails > self.journal.dirty.len() * WORTHWHILE_TAIL;
+        let is_worth_it = self.journal.kept_bytes > SHORT_JOURNAL
+            && self.usage.tails > self.journal.dirty.len() * WORTHWHILE_TAIL;
         let mut size = 0;
-        while let Some((_, id)) = self.journal.dirty.pop_front_if(|_| is_worth_it && size < SHORT_JOURNAL / 2) {
-            size += self.hosts[id].lanes.iter().map(|lane| lane.tail().len()).sum::<usize>() + WORTHWHILE_TAIL;
+        while let Some((_, id)) = self.journal.dirty.pop_front_if(|_| is_worth_it && size < SHORT_JOURNAL / 2)
+        {
+            size +=
+                self.hosts[id].lanes.iter().map(|lane| lane.tail().len()).sum::<usize>() + WORTHWHILE_TAIL;
             self.journal.overdue.push(id);
         }
         size > 0

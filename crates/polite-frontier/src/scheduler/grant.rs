@@ -102,7 +102,8 @@ impl Scheduler {
         {
             return now;
         }
-        let mut soonest = Timestamp::MAX;
+        // "Never" lies beyond even an endless horizon.
+        let (mut soonest, horizon) = (Timestamp::MAX, horizon.min(Timestamp::MAX - Duration::from_nanos(1)));
         for (at, id) in self.agenda.timers() {
             if at > horizon || soonest <= horizon {
                 return soonest.min(at);

@@ -84,7 +84,7 @@ impl World {
         };
         // Only with some hundreds of hosts do queues and rules leave memory.
         let hosts =
-            if random.u8(..100) == 0 && span <= 2 * DAY { 250 } else { scenario.nodes * random.usize(2..7) };
+            if random.u16(..300) == 0 && span <= 2 * DAY { 250 } else { scenario.nodes * random.usize(2..7) };
         let terms = Terms {
             delay: Duration::from_millis([0, 0, 300, 1000][random.usize(..4)]),
             revisit_after: (random.u8(..6) == 0 && !is_cluster).then(|| span / 3),

@@ -150,13 +150,19 @@ impl Folder {
         .await
     }
 
+    /// Runs a job that touches this many keys.
     fn with_db<T: Send + 'static>(
         &self,
+        keys: usize,
         job: impl FnOnce(&sled::Db) -> sled::Result<T> + Send + 'static,
     ) -> Call<'static, T> {
         let (open, path) = (self.open.clone(), self.path.clone());
         blocking(move || {
-            job(&open.read().as_ref().ok_or_else(Error::closed)?.db).map_err(|cause| from_sled(&path, cause))
+            let done = job(&open.read().as_ref().ok_or_else(Error::closed)?.db);
+            // sled frees old pages and disk segments through crossbeam's epochs, a few hundred for every
+            // 128 calls. A batch is one call, so without this they would pile up for ever.
+            (0..3 + keys / 64).for_each(|_| crossbeam_epoch::pin().flush());
+            done.map_err(|cause| from_sled(&path, cause))
         })
     }
 }
@@ -164,13 +170,13 @@ impl Folder {
 impl Reader for Folder {
     fn get<'a>(&'a self, keys: &'a [Key]) -> Call<'a, Vec<Option<Vec<u8>>>> {
         let keys = keys.to_vec();
-        self.with_db(move |db| {
+        self.with_db(keys.len(), move |db| {
             keys.iter().map(|key| Ok(db.get(&key.0)?.map(|value| value.to_vec()))).collect()
         })
     }
 
     fn scan(&self, range: Range<Key>) -> Call<'_, Page> {
-        self.with_db(move |db| {
+        self.with_db(0, move |db| {
             let records = db.range(range.start.0..range.end.0);
             Page::fill(records.map(|record| record.map(|(key, value)| (Key(key.to_vec()), value.to_vec()))))
         })
@@ -179,7 +185,7 @@ impl Reader for Folder {
 
 impl Store for Folder {
     fn commit(&self, batch: Batch) -> Call<'_, ()> {
-        self.with_db(move |db| {
+        self.with_db(batch.writes.len(), move |db| {
             let mut writes = sled::Batch::default();
             for (Key(key), value) in batch.writes {
                 match value {

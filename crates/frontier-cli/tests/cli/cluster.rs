@@ -1,0 +1,131 @@
+//! Real processes on the throwaway PostgreSQL of `pg_virtualenv`. One test restarts it, so run them one at a time.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::Duration;
+
+use crate::rig::*;
+
+fn variable(name: &str) -> String {
+    std::env::var(name).expect("run this under pg_virtualenv")
+}
+
+fn new_crawl() -> String {
+    let [user, password, port] = ["PGUSER", "PGPASSWORD", "PGPORT"].map(variable);
+    format!("postgres://{user}:{password}@127.0.0.1:{port}/postgres?crawl=test{}", fastrand::u32(..))
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+fn postgres_cluster_stays_polite_and_whole_through_every_failure() {
+    const HOSTS: usize = 300;
+    const PAGES: usize = 60;
+    const DELAY: Duration = Duration::from_millis(400);
+    let server = Server::start(|hit, port| {
+        let Ok(number) = hit.path[1..].parse::<usize>() else {
+            return text(format!("User-agent: *\nCrawl-delay: {}", DELAY.as_secs_f64()));
+        };
+        let host: usize = hit.host.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap();
+        // Each page is linked from just one other, on another host, so a lost link is a lost page.
+        let children = [2 * number + 1, 2 * number + 2].into_iter().filter(|&child| child < PAGES);
+        page(
+            &children
+                .map(|child| format!("http://h{}.test:{port}/{child}", (host + child) % HOSTS))
+                .collect::<Vec<_>>(),
+        )
+    });
+    let (rig, state) = (Rig::new(), new_crawl());
+    rig.pipe(
+        &format!("add --state {state}"),
+        &(0..HOSTS).map(|host| server.url(&format!("h{host}.test"), "/0\n")).collect::<String>(),
+    )
+    .ok();
+    let start = |name| {
+        rig.spawn(&format!(
+            "{} --state {state} --takeover 3s --max-per-address 100 --output {name}",
+            server.crawl()
+        ))
+    };
+    let nodes = || {
+        rig.run(&format!("status --json --state {state}")).ok().json()[0]["nodes"].as_array().unwrap().len()
+    };
+    let progress = |percent: usize| {
+        wait_until("the crawl goes on", || server.hits().len() > HOSTS * PAGES * percent / 100)
+    };
+
+    let [killed, frozen, steady] = ["a", "b", "c"].map(start);
+    progress(8);
+    assert_eq!(nodes(), 3);
+    killed.signal("KILL");
+    let late = start("d");
+    progress(25);
+    wait_until("the dead node is evicted", || nodes() == 3);
+    frozen.signal("STOP");
+    wait_until("the frozen node is evicted", || nodes() == 2);
+    frozen.signal("CONT");
+    let thawed = std::time::Instant::now();
+    progress(60);
+    let restart = Command::new("pg_ctlcluster")
+        .args([&variable("PGVERSION"), "regress", "restart", "-m", "immediate"])
+        .status();
+    assert!(restart.unwrap().success());
+    let logs = [frozen, steady, late].map(|node| node.wait().ok().err);
+    assert!(logs[0].contains("joining again") && logs[1].contains("the database is back"), "{logs:?}");
+
+    let mut by_host = BTreeMap::<String, Vec<Hit>>::new();
+    server.hits().into_iter().for_each(|hit| by_host.entry(hit.host.clone()).or_default().push(hit));
+    let short =
+        by_host.values().flat_map(|hits| hits.windows(2)).filter(|pair| pair[1].at - pair[0].at < DELAY);
+    // A request that the frozen process had already handed to its connection leaves when it thaws.
+    let (at_thaw, others): (Vec<_>, Vec<_>) =
+        short.partition(|pair| pair.iter().any(|hit| hit.at.max(thawed) - hit.at.min(thawed) < DELAY / 4));
+    assert!(others.is_empty() && at_thaw.len() <= 2, "{others:?} {at_thaw:?}");
+    let mut pages = server.pages();
+    let requests = pages.len();
+    pages.dedup();
+    assert_eq!(pages.len(), HOSTS * PAGES);
+    assert!(requests - pages.len() <= HOSTS, "{} repeats", requests - pages.len());
+    println!("{} pages, {} repeats, {} late requests", pages.len(), requests - pages.len(), at_thaw.len());
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+fn postgres_takes_over_a_folders_crawl_whole() {
+    let server = Server::start(|hit, _| match hit.path.as_str() {
+        "/robots.txt" => text("User-agent: *\nDisallow: /no"),
+        _ => page(&["/no", "/1", "/2", "/3"]),
+    });
+    let (rig, state) = (Rig::new(), new_crawl());
+    rig.run(&format!("{} --max-pages 2 {}", server.crawl(), server.url("a.test", "/"))).ok();
+    rig.run("host b.test --pause").ok();
+    let before = rig.run("status --json").ok().json();
+    rig.run(&format!("migrate frontier-state {state}")).ok();
+    rig.run(&format!("migrate frontier-state {state}")).fails(1, "in use");
+    assert_eq!(rig.run("status --json").ok().json(), before);
+    assert_eq!(rig.run(&format!("status --json --state {state}")).ok().json(), before);
+
+    let ask = |args: &str| rig.run(&format!("{args} --state {state}"));
+    ask(&format!("{} --agent other", server.crawl()))
+        .fails(1, "the crawl's agent is polite-frontier, not other");
+    ask("crawl --delay 2").fails(1, "the crawl's delay is 0ns, not 2s");
+    assert!(ask("host a.test --delay 0.1").ok().out.contains("set by an operator"));
+    assert_eq!(ask(&server.crawl()).ok().json().len(), 2);
+    assert_eq!((server.hits().len(), server.pages().len()), (5, 4), "neither robots.txt nor a page repeats");
+    assert!(
+        ask(&format!("explain {}", server.url("a.test", "/no"))).ok().out.contains("disallowed by line 2")
+    );
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+fn postgres_follows_sslmode_and_never_shows_the_password() {
+    let (rig, state) = (Rig::new(), new_crawl());
+    rig.write("other.pem", rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap().cert.pem());
+    rig.run(&format!("status --state {state}")).fails(1, "does not exist");
+    rig.pipe(&format!("add --state {state}&sslmode=require"), "http://a.test/").ok();
+    rig.run(&format!("status --state {state}&sslmode=verify-ca&sslrootcert=other.pem"))
+        .fails(1, "certificate");
+    let wrong = rig.run(&format!("crawl --state {}", state.replace(&variable("PGPASSWORD"), "secret")));
+    wrong.fails(1, "authentication failed");
+    assert!(!wrong.err.contains("secret"));
+}

@@ -1,0 +1,9 @@
+//! The binary, judged from the side of servers on loopback.
+#![cfg(test)]
+
+mod cluster;
+mod crawling;
+mod network;
+mod operating;
+mod rig;
+mod robots;

@@ -1,0 +1,9 @@
+//! The frontier through its public API. Tests of time run on tokio's paused clock.
+#![cfg(test)]
+
+mod crashes;
+mod folders;
+mod pipeline;
+mod promises;
+mod scheduling;
+mod script;
