@@ -92,11 +92,14 @@ fn disk(path: &Path) -> std::io::Result<u64> {
     }
 }
 
+/// A second argument is the queues' memory in MiB.
 async fn scale() -> anyhow::Result<()> {
+    let budget = arguments().get(1).map(|given| given.parse::<usize>()).transpose()?;
+    let builder = budget.into_iter().fold(hasty(), |builder, budget| builder.queue_memory(budget << 20));
     let mut each = Vec::new();
     for urls in [MILLION, 10 * MILLION] {
         let folder = tempfile::tempdir()?;
-        let frontier = hasty().open(&folder).await?;
+        let frontier = builder.clone().open(&folder).await?;
         let adding = workload::add(&frontier, batches(urls, urls / 100)).await?.as_secs_f64();
         frontier.close().await?;
         drop(frontier);

@@ -236,6 +236,24 @@ mod tests {
     }
 
     #[test]
+    fn notes_of_format_1_still_read() {
+        let mut territory = Territory::default();
+        for note in [
+            &b"\0\x01\x02\0\x01\x01\x01x\x01\x07\x01\0"[..],
+            b"\x01\x01\x05a.com\x03/d/",
+            b"\x02\x09localhost",
+        ] {
+            territory.apply(Note::decode(&[b"polite-crawler 1\n", note].concat()).unwrap());
+        }
+        let (scope, exclude) = (Some(Scope::Prefix), Some(vec!["x".into()]));
+        assert_eq!(
+            territory.bounds,
+            Bounds { scope, include: None, exclude, max_depth: Some(7), sitemaps: Some(false) }
+        );
+        assert!(territory.exempt.contains("localhost") && territory.roots["a.com"].contains("/d/"));
+    }
+
+    #[test]
     fn traps_end_just_past_their_limits() {
         let numbered = |segments| (0..segments).map(|number| format!("/{number}")).collect::<String>();
         for (path, verdict) in [

@@ -88,8 +88,9 @@ impl Crawler {
         let is_exempt = self.territory().exempt.contains(lease.url().host_str().unwrap_or_default());
         tokio::select! {
             biased;
-            fetched = self.0.client.get(lease.url(), headers, limit, is_exempt) => fetched,
+            // First, so that a process that was frozen past its lease sends nothing when it thaws.
             () = lease.expired() => Err(Fault::Passing("its lease ran out".into())),
+            fetched = self.0.client.get(lease.url(), headers, limit, is_exempt) => fetched,
         }
     }
 

@@ -61,7 +61,9 @@ impl Address {
         site.port = url.port().unwrap_or(site.port);
         let host = match url.host_str().unwrap_or_default() {
             // Without its dots, what is left may be no host at all, or an address.
-            host if host.ends_with('.') => &url::Host::parse(host.trim_end_matches('.')).map_err(Refusal::Malformed)?.to_string(),
+            host if host.ends_with('.') => {
+                &url::Host::parse(host.trim_end_matches('.')).map_err(Refusal::Malformed)?.to_string()
+            }
             host => host,
         };
         let path = &url[Position::BeforePath..Position::AfterQuery];

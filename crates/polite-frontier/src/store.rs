@@ -13,7 +13,9 @@ mod tests;
 use std::ops::Range;
 
 pub(crate) use batch::Batch;
-pub(crate) use cluster::{Beat, Cluster, Letter, Pulse, Snapshot, Tenancy};
+#[cfg(any(test, feature = "postgres"))]
+pub(crate) use cluster::Beat;
+pub(crate) use cluster::{Cluster, Letter, Pulse, Snapshot, Tenancy};
 pub(crate) use folder::Folder;
 use futures::future::BoxFuture;
 pub(crate) use memory::Memory;

@@ -13,6 +13,8 @@ use crate::record::{self, Entry, Header, Key, frames};
 use crate::store::Batch;
 
 const SLOTS_PER_BLOCK: usize = 1024;
+/// In one commit. sled holds every leaf that a batch touches in memory until the batch ends.
+const MOST_CHECKPOINTS: usize = 256;
 /// A journal of this size is replayed in a moment.
 const SHORT_JOURNAL: usize = 4 << 20;
 /// With less than this for each host, writing the hosts would take far longer than replaying them.
@@ -31,20 +33,25 @@ impl Scheduler {
         }
         let budget = self.settings.queue_memory;
         // Shortening the journal is not urgent, so it takes no more than its share of a commit.
-        let mut spare_checkpoints = 4 + self.journal.gathered() / 256;
+        let spare = 4 + self.journal.gathered() / 256;
+        let mut done = 0;
         while let Some(&(_, id)) = self.journal.dirty.front() {
-            if self.hosts[id].is_dirty && self.usage.tails <= budget / 4 * 3 {
-                if spare_checkpoints == 0 || self.journal.kept_bytes <= budget / 8 + 3 * self.usage.tails {
-                    break;
-                }
-                spare_checkpoints -= 1;
+            let is_long = done < spare && self.journal.kept_bytes > budget / 8 + 3 * self.usage.tails;
+            let is_dirty = self.hosts[id].is_dirty;
+            if is_dirty && (done == MOST_CHECKPOINTS || !is_long && self.usage.tails <= budget / 4 * 3) {
+                break;
             }
+            done += usize::from(is_dirty);
             self.journal.dirty.pop_front();
             self.checkpoint(id);
         }
+        let has_more = done == MOST_CHECKPOINTS && self.usage.tails > budget / 4 * 3;
+        self.journal.is_behind = has_more && self.usage.tails > budget / 8 * 7;
         self.drop_heads();
         let (recovered_at, distrust_before) = (self.journal.recovered_at, self.journal.distrust_before);
-        Some(self.journal.cut(&Header { written, at_rest, recovered_at, distrust_before }))
+        let batch = self.journal.cut(&Header { written, at_rest, recovered_at, distrust_before });
+        (self.journal.wants_header, self.journal.is_urgent) = (has_more, has_more);
+        Some(batch)
     }
 
     /// Before a clean stop: checkpoints some more hosts if that spares the next start a long replay.
@@ -53,14 +60,9 @@ impl Scheduler {
     pub(crate) fn shorten_journal(&mut self) -> bool {
         let is_worth_it = self.journal.kept_bytes > SHORT_JOURNAL
             && self.usage.tails > self.journal.dirty.len() * WORTHWHILE_TAIL;
-        let mut size = 0;
-        while let Some((_, id)) = self.journal.dirty.pop_front_if(|_| is_worth_it && size < SHORT_JOURNAL / 2)
-        {
-            size +=
-                self.hosts[id].lanes.iter().map(|lane| lane.tail().len()).sum::<usize>() + WORTHWHILE_TAIL;
-            self.journal.overdue.push(id);
-        }
-        size > 0
+        let hosts = if is_worth_it { self.journal.dirty.len().min(MOST_CHECKPOINTS) } else { 0 };
+        self.journal.overdue.extend(self.journal.dirty.drain(..hosts).map(|(_, id)| id));
+        hosts > 0
     }
 
     /// The store has the batch last taken.

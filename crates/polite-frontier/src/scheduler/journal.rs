@@ -48,6 +48,8 @@ pub(crate) struct Journal {
     pub(super) committing: Pending,
     /// A host waits for this commit, so it should not linger for more.
     pub(crate) is_urgent: bool,
+    /// Checkpoints are not keeping the queues within their memory.
+    pub(super) is_behind: bool,
     /// A header is due even if nothing else is.
     pub(crate) wants_header: bool,
     pub(crate) recovered_at: Timestamp,
@@ -105,7 +107,7 @@ impl Journal {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.gathered() + self.batch.size > FULL
+        self.is_behind || self.gathered() + self.batch.size > FULL
     }
 
     /// Whether the store's idea of the time is recent enough for a grant. If not, it is asked to catch up.
@@ -138,8 +140,7 @@ impl Journal {
         }
         self.batch.sequence = self.sequence;
         self.committing = Pending { cut_at: header.written.now, ..std::mem::take(&mut self.gathering) };
-        (self.sequence, self.subject, self.is_urgent, self.wants_header) =
-            (self.sequence + 1, None, false, false);
+        (self.sequence, self.subject) = (self.sequence + 1, None);
         std::mem::take(&mut self.batch)
     }
 }

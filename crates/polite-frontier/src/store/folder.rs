@@ -5,11 +5,11 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use futures::FutureExt;
-use parking_lot::RwLock;
+use tokio::sync::oneshot;
 
 use super::{Batch, Call, Page, Reader, Store};
 use crate::error::{Error, ErrorKind, Result};
@@ -22,15 +22,16 @@ const CACHE: u64 = 4 << 20;
 /// A lock is tried this often, 10 ms apart: a process that is ending, or sled after a drop, frees it soon.
 const LOCK_TRIES: u32 = 100;
 
-struct Open {
-    db: sled::Db,
-    /// After `db`, so that it is unlocked last.
-    _marker: File,
+/// What the folder's thread is asked to do.
+enum Order {
+    Run(Box<dyn FnOnce(&sled::Db) + Send>),
+    Close(oneshot::Sender<()>),
 }
 
+/// One thread makes every call to sled. Spread over a pool, sled's garbage would lie in as many heaps.
 pub(crate) struct Folder {
-    path: PathBuf,
-    open: Arc<RwLock<Option<Open>>>,
+    path: Arc<Path>,
+    orders: mpsc::Sender<Order>,
 }
 
 fn error(kind: ErrorKind, path: &Path, what: impl Display) -> Error {
@@ -118,52 +119,72 @@ fn lock_marker(path: &Path, create: bool) -> Result<File> {
     Ok(marker)
 }
 
-/// Starts `job` at once, off the runtime's threads.
-fn blocking<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Call<'static, T> {
-    let lost =
-        |cause| Err(Error::new(ErrorKind::Storage, format_args!("the store's thread stopped: {cause}")));
-    tokio::task::spawn_blocking(job).map(move |joined| joined.unwrap_or_else(lost)).boxed()
+fn open_db(path: &Path) -> Result<sled::Db> {
+    // Each commit flushes, so no thread need wake up to.
+    let config = || sled::Config::new().path(path.join("db")).cache_capacity(CACHE).flush_every_ms(None);
+    when_unlocked(path, || match config().open() {
+        // sled tells a taken lock apart only by its text.
+        Err(sled::Error::Io(cause)) if cause.to_string().contains("could not acquire lock") => Ok(None),
+        Err(sled::Error::Io(cause)) => Err(unusable(path, cause)),
+        other => other.map(Some).map_err(|cause| from_sled(path, cause)),
+    })
+}
+
+fn serve(db: sled::Db, marker: File, orders: mpsc::Receiver<Order>) {
+    let closer = orders.iter().find_map(|order| match order {
+        Order::Run(job) => {
+            job(&db);
+            None
+        }
+        Order::Close(closer) => Some(closer),
+    });
+    drop(db);
+    drop(marker);
+    let _ = closer.map(|closer| closer.send(()));
+}
+
+/// Waits for the folder's thread. A paused clock, as in a caller's tests, stands still meanwhile.
+fn answer<T: Send + 'static>(path: &Arc<Path>, answer: oneshot::Receiver<T>) -> Call<'static, T> {
+    let path = path.clone();
+    let stopped = move || error(ErrorKind::Damaged, &path, "made sled give up; restore it from a backup");
+    tokio::task::spawn_blocking(|| answer.blocking_recv())
+        .map(|joined| joined.ok().and_then(Result::ok).ok_or_else(stopped))
+        .boxed()
 }
 
 impl Folder {
     pub(crate) async fn open(path: PathBuf, create: bool) -> Result<Self> {
-        blocking(move || {
-            let marker = lock_marker(&path, create)?;
-            let db = when_unlocked(&path, || {
-                // Each commit flushes, so no thread need wake up to.
-                match sled::Config::new()
-                    .path(path.join("db"))
-                    .cache_capacity(CACHE)
-                    .flush_every_ms(None)
-                    .open()
-                {
-                    // sled tells a taken lock apart only by its text.
-                    Err(sled::Error::Io(cause)) if cause.to_string().contains("could not acquire lock") => {
-                        Ok(None)
-                    }
-                    Err(sled::Error::Io(cause)) => Err(unusable(&path, cause)),
-                    other => other.map(Some).map_err(|cause| from_sled(&path, cause)),
-                }
-            })?;
-            Ok(Self { path, open: Arc::new(RwLock::new(Some(Open { db, _marker: marker }))) })
-        })
-        .await
+        let (path, (orders, to_serve), (sender, opened)) =
+            (Arc::<Path>::from(path), mpsc::channel(), oneshot::channel());
+        let folder = Self { path: path.clone(), orders };
+        let work = move || match lock_marker(&path, create).and_then(|marker| Ok((open_db(&path)?, marker))) {
+            Ok((db, marker)) => {
+                let _ = sender.send(Ok(()));
+                serve(db, marker, to_serve);
+            }
+            Err(error) => drop(sender.send(Err(error))),
+        };
+        std::thread::Builder::new()
+            .name("frontier-store".into())
+            .spawn(work)
+            .map_err(|cause| unusable(&folder.path, cause))?;
+        answer(&folder.path, opened).await?.map(|()| folder)
     }
 
-    /// Runs a job that touches this many keys.
+    /// Starts a job that touches this many keys.
     fn with_db<T: Send + 'static>(
         &self,
         keys: usize,
         job: impl FnOnce(&sled::Db) -> sled::Result<T> + Send + 'static,
-    ) -> Call<'static, T> {
-        let (open, path) = (self.open.clone(), self.path.clone());
-        blocking(move || {
-            let done = job(&open.read().as_ref().ok_or_else(Error::closed)?.db);
+    ) -> Call<'_, T> {
+        let (sender, done) = oneshot::channel();
+        let _ = self.orders.send(Order::Run(Box::new(move |db| {
+            let _ = sender.send(job(db));
             // sled frees old pages and disk segments through crossbeam's epochs, a few hundred for every
-            // 128 calls. A batch is one call, so without this they would pile up for ever.
+            // 128 calls. A batch is one call, so without this they would pile up.
             (0..3 + keys / 64).for_each(|_| crossbeam_epoch::pin().flush());
-            done.map_err(|cause| from_sled(&path, cause))
-        })
+        })));
+        answer(&self.path, done).map(|done| done?.map_err(|cause| from_sled(&self.path, cause))).boxed()
     }
 }
 
@@ -199,10 +220,8 @@ impl Store for Folder {
     }
 
     fn close(&self) -> Call<'_, ()> {
-        let open = self.open.clone();
-        blocking(move || {
-            open.write().take();
-            Ok(())
-        })
+        let (sender, closed) = oneshot::channel();
+        let _ = self.orders.send(Order::Close(sender));
+        answer(&self.path, closed)
     }
 }
