@@ -45,6 +45,7 @@ fn each_mistake_has_its_code_and_line() {
         ("Disallow: /корзина", "unescaped@2"),
         ("Sitemap: https://пример.рф/map.xml", "not-punycode@2"),
         ("Disallow: /cart/\n\nDisallow: /tmp/", "blank-line-in-group@4"),
+        ("Disallow: /cart/\n\n# Scratch\nDisallow: /tmp/", ""),
         ("Crawl-delay: 2", "crawl-delay-not-universal@2"),
         ("Clean-param: sid", "clean-param-not-universal@2"),
     ] {

@@ -393,11 +393,17 @@ impl Checker {
         }
     }
 
-    /// A page is about to be added.
+    /// A page is about to be added or linked.
     pub(super) fn offer(&mut self, page: Target, not_before: Duration) {
         let (earliest, latest) =
             self.pages.entry(page).or_default().due.get_or_insert((not_before, not_before));
         (*earliest, *latest) = (not_before.min(*earliest), not_before.max(*latest));
+    }
+
+    /// An operator is about to add a page, which gives one that is denied or unreachable new tries.
+    pub(super) fn add(&mut self, page: Target, not_before: Duration) {
+        self.offer(page, not_before);
+        self.pages.entry(page).or_default().saved_failures = 0;
     }
 
     pub(super) fn promise(&mut self, page: Target) {

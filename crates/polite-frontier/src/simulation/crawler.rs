@@ -129,7 +129,7 @@ impl Crawler<'_> {
                     self.frontier.add([Request::new(page.url()).again()]).await?;
                 }
                 3..10 => {
-                    world.checker.lock().offer(page, world.now() + wait);
+                    world.checker.lock().add(page, world.now() + wait);
                     self.frontier.add([Request::new(page.url()).not_before((self.wall)() + wait)]).await?;
                     world.checker.lock().promise(page);
                 }
@@ -137,7 +137,7 @@ impl Crawler<'_> {
                     let pages: Vec<_> = (0..world.web.hosts.div_ceil(2))
                         .map(|_| world.web.some_page(&mut world.random.lock()))
                         .collect();
-                    pages.iter().for_each(|&page| world.checker.lock().offer(page, Duration::ZERO));
+                    pages.iter().for_each(|&page| world.checker.lock().add(page, Duration::ZERO));
                     self.frontier
                         .add(pages.iter().map(|page| Request::new(page.url()).priority(kind as i8 % 3)))
                         .await?;

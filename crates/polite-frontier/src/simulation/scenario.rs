@@ -245,7 +245,7 @@ impl Machine {
     /// Freezes a node, and cuts its connection.
     async fn meddle(&self, link: &Link) {
         let world = &*self.world;
-        while world.is_cluster {
+        while world.is_cluster && world.is_stormy() {
             sleep(world.part_of(Duration::from_mins(1))).await;
             let until = Instant::now() + world.part_of(world.part_of(3 * TAKEOVER));
             if world.now() + 3 * TAKEOVER < world.span {

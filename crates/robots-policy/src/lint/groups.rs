@@ -117,15 +117,20 @@ pub(super) fn check(lines: &[(u32, Line<'_>)], report: &mut Report) {
 
 fn gather<'a>(lines: &[(u32, Line<'a>)], report: &mut Report) -> Vec<Group<'a>> {
     let mut groups: Vec<Group<'a>> = Vec::new();
-    let (mut blank, mut interrupted) = (None, false);
+    // Since the last rule or agent: a blank line, and a comment, which makes that the gap before a heading.
+    let (mut blank, mut heading, mut interrupted) = (false, false, false);
     for (number, line) in lines {
         let directive = match line {
             Line::Directive(directive) => directive,
             Line::Blank => {
-                blank = blank.or(Some(*number));
+                blank = true;
                 continue;
             }
-            Line::Comment | Line::Stray(_) => continue,
+            Line::Comment => {
+                heading = true;
+                continue;
+            }
+            Line::Stray(_) => continue,
         };
         match (directive.key, groups.last_mut()) {
             (Key::UserAgent, open) => {
@@ -137,7 +142,7 @@ fn gather<'a>(lines: &[(u32, Line<'a>)], report: &mut Report) -> Vec<Group<'a>> 
                     }
                     None => groups.push(Group { agents: vec![(name, *number)], ..Group::default() }),
                 }
-                (blank, interrupted) = (None, false);
+                (blank, heading, interrupted) = (false, false, false);
             }
             (Key::Allow | Key::Disallow, Some(group)) => {
                 group.rules.push(Rule {
@@ -145,7 +150,8 @@ fn gather<'a>(lines: &[(u32, Line<'a>)], report: &mut Report) -> Vec<Group<'a>> 
                     allow: directive.key == Key::Allow,
                     path: directive.value,
                 });
-                if blank.take().is_some() && directive.key == Key::Disallow && !directive.value.is_empty() {
+                let is_gap = std::mem::take(&mut blank) & !std::mem::take(&mut heading);
+                if is_gap && directive.key == Key::Disallow && !directive.value.is_empty() {
                     report.add(&report::BLANK_LINE_IN_GROUP, *number, || {
                         "crawlers of the 1994 convention end the group at the blank line above, and miss this rule".into()
                     });

@@ -67,7 +67,7 @@ CREATE VIEW tenancies AS
 SELECT p.partition, p.owner, p.adopted, p.writer, p.first_record,
        coalesce(n.clock + greatest(t.now - n.heard_at, 0), t.now) AS their_now,
        t.now - p.taken_over_at AS since_takeover
-FROM partitions p LEFT JOIN nodes n ON n.id = p.writer, nanos() t (now);
+FROM partitions p LEFT JOIN nodes n ON p.writer = n.id, nanos() t (now);
 
 CREATE FUNCTION evict(node bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
