@@ -18,6 +18,8 @@ use crate::lists::List;
 use crate::state::State;
 use crate::terminal::{PROGRESS, say};
 
+const ECHO: Duration = Duration::from_millis(50);
+
 /// Applies a setting if its flag was given.
 fn given<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
     match value {
@@ -88,6 +90,13 @@ impl Signals {
         self.next().await;
         say("stopping: finishing the requests in flight; a second signal stops at once");
         crawler.stop();
+        // `timeout` and `cargo run` may deliver one signal twice.
+        let _ = tokio::time::timeout(ECHO, async {
+            loop {
+                self.next().await
+            }
+        })
+        .await;
         self.next().await;
         PROGRESS.finish_and_clear();
         say("stopped at once; run the same command to resume");

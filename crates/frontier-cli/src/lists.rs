@@ -17,6 +17,11 @@ pub(crate) struct List {
 impl List {
     /// `None` and `-` are standard input.
     pub(crate) fn open(path: Option<&Path>) -> anyhow::Result<Self> {
+        let is_url = |path: &Path| path.to_string_lossy().contains("://");
+        anyhow::ensure!(
+            !path.is_some_and(is_url),
+            crate::Usage("a list is a file or standard input; pipe a single URL in".into())
+        );
         let (name, reader): (_, Box<dyn Read + Send>) = match path.filter(|path| path.as_os_str() != "-") {
             Some(path) => (
                 format!("{path:?}"),

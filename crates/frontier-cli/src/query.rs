@@ -3,7 +3,6 @@
 use std::fmt::{Display, Write};
 use std::time::SystemTime;
 
-use anyhow::Context;
 use polite_crawler::Crawler;
 use polite_frontier::{Explanation, Frontier, HostReport, OriginReport, Survey, UrlState};
 use robots_policy::{Source, printable};
@@ -46,7 +45,7 @@ impl Table {
             "pause",
             host.hold.filter(|hold| hold.is_pause()).map_or("none".into(), |_| prose::hold(host)),
         );
-        self.row("next fetch", prose::next_fetch(host));
+        self.row("next fetch", format_args!("from this host: {}", prose::next_fetch(host)));
     }
 }
 
@@ -130,6 +129,11 @@ fn explain(explanation: &Explanation, with_file: bool) -> String {
 
 async fn host(frontier: &Frontier, orders: &Orders) -> anyhow::Result<String> {
     let name = &orders.name;
+    let is_new = frontier.host(name).await?.is_none();
+    anyhow::ensure!(
+        !is_new || orders.pause.is_some() || orders.delay.is_some(),
+        "the crawl has no URL of that host"
+    );
     // The delay first, so that a host that is resumed and slowed gets no request at the old pace.
     if let Some(delay) = orders.delay {
         frontier.set_delay(name, delay).await?;
@@ -143,13 +147,12 @@ async fn host(frontier: &Frontier, orders: &Orders) -> anyhow::Result<String> {
     if orders.resume {
         frontier.resume(name).await?;
     }
-    let report = frontier.host(name).await?;
-    if report.is_none() && orders.forget {
-        return Ok("forgotten\n".into());
-    }
-    let host = report.context("the crawl has no URL of that host")?;
+    let Some(host) = frontier.host(name).await? else { return Ok("forgotten\n".into()) };
     let mut table = Table::default();
     table.row("host", &host.name);
+    if is_new {
+        table.row("note", "the crawl has not met this host yet; check the name");
+    }
     table.row("urls", prose::counts(host.urls));
     host.origins.iter().for_each(|origin| table.origin(origin));
     table.pace(&host);

@@ -54,6 +54,12 @@ impl Crawler {
         let saved = crawler.territory().bounds.clone();
         let bounds = bounds.over(&saved);
         if bounds != saved {
+            if crawler.frontier().stats().urls.done > 0 {
+                tracing::warn!(
+                    "the new scope binds links found from now on, and its exclusions also those queued; \
+                     links that were dropped earlier are not kept"
+                );
+            }
             crawler.frontier().add_note(&Note::Bounds(bounds).encode()).await?;
         }
         Ok(crawler)

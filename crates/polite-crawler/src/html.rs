@@ -46,32 +46,34 @@ pub(crate) fn charset(content_type: &str) -> Option<&'static Encoding> {
 }
 
 impl Page {
-    /// `declared` is the charset in the response's header, and `directives` those in its headers.
-    pub(crate) fn read(
-        body: &[u8],
-        declared: Option<&'static Encoding>,
-        agent: &Agent,
-        directives: &PageDirectives,
-    ) -> Self {
-        let certain = Encoding::for_bom(body).map(|(encoding, _)| encoding).or(declared);
-        let mut page = Self::read_in(body, certain.unwrap_or(UTF_8), agent, directives);
+    /// `content_type` is in lower case, and `directives` are those in the response's headers.
+    pub(crate) fn read(body: &[u8], content_type: &str, agent: &Agent, directives: &PageDirectives) -> Self {
+        let certain = Encoding::for_bom(body).map(|(encoding, _)| encoding).or(charset(content_type));
+        let is_xhtml = content_type.starts_with("application/xhtml");
+        let mut page = Self::read_in((body, is_xhtml), certain.unwrap_or(UTF_8), agent, directives);
         // A tag that could be read at all is not in UTF-16, whatever it says.
         let encoding = certain.or(page.encoding.map(Encoding::output_encoding)).unwrap_or(UTF_8);
         if certain.is_none() && encoding != UTF_8 {
-            page = Self::read_in(body, encoding, agent, directives);
+            page = Self::read_in((body, is_xhtml), encoding, agent, directives);
         }
         Self { encoding: Some(encoding), ..page }
     }
 
-    fn read_in(body: &[u8], encoding: &'static Encoding, agent: &Agent, directives: &PageDirectives) -> Self {
+    fn read_in(
+        (body, is_xhtml): (&[u8], bool),
+        encoding: &'static Encoding,
+        agent: &Agent,
+        directives: &PageDirectives,
+    ) -> Self {
         if !encoding.is_ascii_compatible() {
             // Places in the converted text would not be places in the body.
-            let converted = Self::read_in(encoding.decode(body).0.as_bytes(), UTF_8, agent, directives);
+            let converted =
+                Self::read_in((encoding.decode(body).0.as_bytes(), is_xhtml), UTF_8, agent, directives);
             return Self { noindex_ranges: Vec::new(), ..converted };
         }
         let mut page = Self { directives: directives.clone(), ..Self::default() };
         let says = |comment: &[u8], word: &str| comment.trim_ascii().eq_ignore_ascii_case(word.as_bytes());
-        for (token, place) in Tokens::new(body) {
+        for (token, place) in Tokens::new(body, is_xhtml) {
             match token {
                 Token::Start(tag) if tag.is("noindex") => page.open_noindex(place.end..body.len()),
                 Token::Start(tag) => page.take_in(tag, encoding, agent),
@@ -109,11 +111,16 @@ impl Page {
                 self.encoding.or(tag.attribute("charset").and_then(Encoding::for_label_no_replacement));
             attribute("name").inspect(|name| self.directives.read_meta(agent, name, &content));
             match attribute("http-equiv").unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-                "refresh" => _ = refresh_target(&content).inspect(|target| self.link(target, true)),
+                "refresh" => self.refresh(&content),
                 "content-type" => self.encoding = self.encoding.or(charset(&content)),
                 _ => {}
             }
         }
+    }
+
+    /// Takes in a meta refresh, or a `Refresh` header.
+    pub(crate) fn refresh(&mut self, content: &str) {
+        refresh_target(content).inspect(|target| self.link(target, true));
     }
 
     fn link(&mut self, reference: &str, may_follow: bool) {
@@ -171,12 +178,12 @@ impl Page {
 mod tests {
     use super::*;
 
-    fn read(body: &[u8], declared: Option<&'static Encoding>) -> Page {
-        Page::read(body, declared, &Agent::new("mybot").unwrap(), &PageDirectives::default())
+    fn read(body: &[u8], content_type: &str) -> Page {
+        Page::read(body, content_type, &Agent::new("mybot").unwrap(), &PageDirectives::default())
     }
 
-    fn links(body: &[u8], declared: Option<&'static Encoding>) -> Vec<String> {
-        let (page, url) = (read(body, declared), Url::parse("http://h/d/p").unwrap());
+    fn links(body: &[u8], content_type: &str) -> Vec<String> {
+        let (page, url) = (read(body, content_type), Url::parse("http://h/d/p").unwrap());
         page.links(&url)
             .filter(|link| link.1)
             .map(|link| link.0.unwrap().as_str().replace("http://h", ""))
@@ -203,48 +210,54 @@ mod tests {
             ("<meta http-equiv=refresh content='0,urls.html'>", &["/d/urls.html"]),
             ("<a rel='UGC' href=a><a rel=nofollow href=b><a href=b><img src=c><link href=d>", &["/d/b"]),
         ] {
-            assert_eq!(links(html.as_bytes(), None), expected, "{html}");
+            assert_eq!(links(html.as_bytes(), ""), expected, "{html}");
         }
+    }
+
+    #[test]
+    fn only_in_xhtml_does_a_script_close_itself() {
+        let html = b"<script src='s'/><a href='a'/>";
+        assert_eq!((links(html, "application/xhtml+xml").len(), links(html, "text/html").len()), (1, 0));
     }
 
     #[test]
     fn the_charset_comes_from_the_bom_then_the_header_then_the_page() {
         let cyrillic = ["/d/%D1%8F?%FF"];
-        assert_eq!(links(b"<a href=\xff?\xff><meta charset=windows-1251>", None), cyrillic);
+        assert_eq!(links(b"<a href=\xff?\xff><meta charset=windows-1251>", ""), cyrillic);
         assert_eq!(
             links(
                 b"<meta http-equiv=content-type content='text/html; Charset=cp1251'><a href=\xff?\xff>",
-                None
+                "text/html"
             ),
             cyrillic
         );
         assert_eq!(
-            links(b"<meta charset=utf-8><a href=\xff?\xff>", charset("text/html;charset=\"windows-1251\"")),
+            links(b"<meta charset=utf-8><a href=\xff?\xff>", "text/html;charset=\"windows-1251\""),
             cyrillic
         );
         let utf16: Vec<u8> = "\u{feff}<a href=я?я>".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert_eq!(links(&utf16, charset("text/html; charset=latin1")), ["/d/%D1%8F?%D1%8F"]);
+        assert_eq!(links(&utf16, "text/html; charset=latin1"), ["/d/%D1%8F?%D1%8F"]);
     }
 
     #[test]
     fn directives_and_noindex_ranges_are_reported() {
         let html = "<meta name=MyBot content=noarchive><link rel=Canonical href=/c>\
                     a<noindex>b<a href=in></a></noindex>c<!--noindex-->d<!-- /noindex -->e<noindex>f";
-        let page = read(html.as_bytes(), None);
+        let page = read(html.as_bytes(), "");
         assert_eq!(
             page.noindex_ranges.iter().map(|range| &html[range.clone()]).collect::<Vec<_>>(),
             ["b<a href=in></a>", "d", "f"]
         );
         assert!(page.directives.noarchive && !page.directives.noindex);
         assert_eq!(page.canonical(&"http://h/".parse().unwrap()).unwrap().as_str(), "http://h/c");
-        assert_eq!(links(html.as_bytes(), None), ["/d/in"]);
+        assert_eq!(links(html.as_bytes(), ""), ["/d/in"]);
     }
 
     #[test]
     fn links_past_the_limit_are_counted_and_not_kept() {
         let page = read(
             (0..MOST_LINKS + 7).map(|n| format!("<a href={n}></a>")).collect::<String>().as_bytes(),
-            None,
+            "text/html",
         );
         assert_eq!((page.references.len(), page.links_over_limit), (MOST_LINKS, 7));
     }

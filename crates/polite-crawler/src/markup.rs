@@ -109,11 +109,13 @@ pub(crate) struct Tokens<'a> {
     rest: &'a [u8],
     /// In SVG, unlike HTML, `<title/>` is a whole element.
     is_in_svg: bool,
+    /// In XHTML it is so everywhere.
+    is_xhtml: bool,
 }
 
 impl<'a> Tokens<'a> {
-    pub(crate) fn new(html: &'a [u8]) -> Self {
-        Self { html, rest: html, is_in_svg: false }
+    pub(crate) fn new(html: &'a [u8], is_xhtml: bool) -> Self {
+        Self { html, rest: html, is_in_svg: false, is_xhtml }
     }
 
     fn place(&self) -> usize {
@@ -144,7 +146,7 @@ impl<'a> Tokens<'a> {
         if tag.is("plaintext") {
             self.rest = &[];
         } else if RAW_TEXT.iter().any(|name| tag.is(name))
-            && !(self.is_in_svg && tag.attributes.ends_with(b"/>"))
+            && !((self.is_in_svg || self.is_xhtml) && tag.attributes.ends_with(b"/>"))
         {
             self.rest = &self.rest[end_of_raw_text(self.rest, tag.name).unwrap_or(self.rest.len())..];
         }
@@ -191,7 +193,7 @@ mod tests {
 
     fn skimmed(html: &str) -> Found {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        let tags = Tokens::new(html.as_bytes())
+        let tags = Tokens::new(html.as_bytes(), false)
             .filter_map(|(token, _)| if let Token::Start(tag) = token { Some(tag) } else { None });
         tags.map(|tag| (text(tag.name).to_ascii_lowercase(), tag.attribute("href").map(text))).collect()
     }

@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use http::HeaderMap;
-use http::header::{CONTENT_TYPE, LINK, USER_AGENT};
+use http::header::{CONTENT_TYPE, LINK, REFRESH, USER_AGENT};
 use polite_frontier::{Lease, PageLease, Reply, Request};
 use robots_policy::{Answer, Rules};
 use url::Url;
@@ -160,6 +160,11 @@ impl Crawler {
         {
             trail.role = Role::Sitemap;
         }
+        // An exclusion that is added on resume, to get out of a trap, binds what is queued already.
+        if trail.role == Role::Link && self.territory().is_excluded(url) {
+            harvest.tally.count_dropped(Dropped::Pattern, 1);
+            return Ok((Reply::refused("it was queued before a pattern excluded it"), None));
+        }
         let limit = if trail.role == Role::Sitemap { LARGEST_SITEMAP } else { self.0.limits.max_body };
         let fetched = self.fetch(lease, limit).await;
         let reply = fetched.as_ref().map_or_else(Fault::reply, |exchange| exchange.reply(url));
@@ -226,8 +231,13 @@ impl Crawler {
         if !is_html {
             return;
         }
-        let page =
-            Page::read(&record.body, charset(&content_type), self.frontier().agent(), &record.directives);
+        let mut page = Page::read(&record.body, &content_type, self.frontier().agent(), &record.directives);
+        exchange
+            .response
+            .headers
+            .get(REFRESH)
+            .and_then(|value| value.to_str().ok())
+            .inspect(|value| page.refresh(value));
         let (territory, trail) = (self.territory(), Role::Link.found_on(lease.url().as_str()));
         for (url, may_follow) in page.links(lease.url()) {
             let judge = |url: &Url| match may_follow && !page.directives.nofollow {

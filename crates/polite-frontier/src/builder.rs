@@ -123,7 +123,7 @@ impl Builder {
         self
     }
 
-    /// The bytes of queued and finished URLs to keep in memory, by default 256 MiB. The rest are on disk.
+    /// The bytes of queued and finished URLs to keep in memory, by default 160 MiB. The rest are on disk.
     pub fn queue_memory(mut self, bytes: usize) -> Self {
         self.settings.queue_memory = bytes;
         self

@@ -191,7 +191,7 @@ impl Frontier {
 
     /// The figures of the hosts that this process holds: in a cluster, this node's part.
     ///
-    /// It takes time in proportion to their number, about 30 ms for a million.
+    /// It holds up the crawl for a time in proportion to their number.
     pub fn stats(&self) -> Stats {
         self.shared().drive(|state, time| state.scheduler.stats(time.now))
     }

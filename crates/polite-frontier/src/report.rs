@@ -33,7 +33,8 @@ pub struct Stats {
     pub paused: u64,
     /// Requests in flight.
     pub in_flight: u64,
-    /// The least time that the queue will take at the hosts' delays, leaving paused hosts out.
+    /// The least time that the queue will take at the hosts' delays, leaving out those that are
+    /// embargoed or held with no end.
     pub time_left: Duration,
 }
 

@@ -16,22 +16,20 @@ pub(crate) struct Conduct {
 }
 
 impl Conduct {
-    /// Each setting in which the crawl's conduct, `self`, differs from `ours`.
-    pub(crate) fn differences(&self, ours: &Self) -> Vec<String> {
+    /// Each setting in which `self` differs from `other`: its name, and the two values.
+    pub(crate) fn differences(&self, other: &Self) -> Vec<(&'static str, String, String)> {
         let describe = |conduct: &Self| {
             [
                 ("agent", conduct.names.join(", ")),
-                ("delay", format!("{:?}", conduct.delay)),
+                ("delay", format!("{}s", conduct.delay.as_secs_f64())),
                 ("slowdown", conduct.slowdown.to_string()),
                 ("rate cap", conduct.max_rate.map_or("none".into(), |rate| rate.to_string())),
                 ("limit per address", conduct.max_per_address.to_string()),
                 ("allow_when_unreachable", conduct.allow_when_unreachable.to_string()),
             ]
         };
-        let pairs = describe(self).into_iter().zip(describe(ours)).filter(|(theirs, ours)| theirs != ours);
-        pairs
-            .map(|((name, theirs), (_, ours))| format!("the crawl's {name} is {theirs}, not {ours}"))
-            .collect()
+        let pairs = describe(self).into_iter().zip(describe(other)).filter(|(this, other)| this != other);
+        pairs.map(|((name, this), (_, other))| (name, this, other)).collect()
     }
 
     pub(crate) fn agent(&self) -> crate::error::Result<Agent> {
@@ -77,7 +75,7 @@ impl Settings {
             revisit_after: None,
             max_pages_per_host: None,
             max_queries_per_path: None,
-            queue_memory: 256 << 20,
+            queue_memory: 160 << 20,
             rules_memory: 32 << 20,
             takeover: Duration::from_secs(30),
             has_resolver: false,

@@ -70,7 +70,7 @@ impl Report {
             _ if urls.queued > 0 => "the run ended first".into(),
             _ if urls.denied + urls.failed == 0 => "the crawl has no URLs; give it a seed".into(),
             _ => format!(
-                "{} disallowed by robots.txt and {} failed; `frontier explain URL` says why",
+                "{} disallowed by robots.txt and {} failed; `frontier explain URL` says why, and --retry-failed tries again",
                 urls.denied, urls.failed
             ),
         }

@@ -107,7 +107,7 @@ fn postgres_takes_over_a_folders_crawl_whole() {
     let ask = |args: &str| rig.run(&format!("{args} --state {state}"));
     ask(&format!("{} --agent other", server.crawl()))
         .fails(1, "the crawl's agent is polite-frontier, not other");
-    ask("crawl --delay 2").fails(1, "the crawl's delay is 0ns, not 2s");
+    ask("crawl --delay 2").fails(1, "the crawl's delay is 0s, not 2s");
     assert!(ask("host a.test --delay 0.1").ok().out.contains("set by an operator"));
     assert_eq!(ask(&server.crawl()).ok().json().len(), 2);
     assert_eq!((server.hits().len(), server.pages().len()), (5, 4), "neither robots.txt nor a page repeats");

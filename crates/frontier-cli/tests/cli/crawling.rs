@@ -149,6 +149,15 @@ fn scope_and_limits_are_kept_when_a_crawl_resumes_without_them() {
 }
 
 #[test]
+fn an_exclusion_that_is_added_on_resume_binds_the_queue() {
+    let (server, rig) = (Server::start(|_, _| page(&["/trap", "/fine"])), Rig::new());
+    rig.run(&format!("{} --max-pages 1 {}", server.crawl(), server.url("a.test", "/"))).ok();
+    let ran = rig.run(&format!("{} --exclude trap", server.crawl())).ok();
+    assert!(ran.json().len() == 1 && ran.err.contains("the new scope"), "{ran:?}");
+    assert_eq!(server.pages(), ["a.test/", "a.test/fine"]);
+}
+
+#[test]
 fn a_seeds_redirect_widens_the_scope_only_within_its_domain() {
     let server = Server::start(|hit, port| match (hit.host.as_str(), hit.path.as_str()) {
         ("a.test", "/") => redirect(&format!("http://shop.a.test:{port}/")),

@@ -22,7 +22,10 @@ fn a_signal_finishes_what_is_in_flight_and_a_second_stops_at_once() {
         running.signal("TERM");
         running.0.as_mut().unwrap().stderr.as_mut().unwrap().read_exact(&mut [0; 8]).unwrap();
         if is_forced {
-            running.signal("INT");
+            wait_until("a second signal stops it", || {
+                running.signal("INT");
+                running.0.as_mut().unwrap().try_wait().unwrap().is_some()
+            });
             running.wait().fails(1, "stopped at once");
         } else {
             drop(closed);

@@ -155,6 +155,13 @@ fn tls_connector() -> Result<TlsConnector, rustls::Error> {
     Ok(Arc::new(config).into())
 }
 
+fn plain_http_hint(error: &std::io::Error) -> &'static str {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidMessage(_)) => "; the port may speak plain http://",
+        _ => "",
+    }
+}
+
 fn tcp<R>(mut connector: HttpConnector<R>) -> HttpConnector<R> {
     connector.enforce_http(false);
     connector.set_nodelay(true);
@@ -206,7 +213,7 @@ impl Dialer {
             let stream = connector
                 .connect(name, stream)
                 .await
-                .map_err(|error| Fault::Passing(format!("TLS failed: {error}")))?;
+                .map_err(|error| Fault::Passing(format!("TLS failed: {error}{}", plain_http_hint(&error))))?;
             let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
             Connection::over(stream, is_http2).await
         } else {

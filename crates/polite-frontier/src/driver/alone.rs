@@ -54,9 +54,8 @@ pub(super) async fn open(
         journal.batch.put(Key::seed(), record::encode(&seed));
     }
     if !settings.is_console && saved.as_ref() != Some(&settings.conduct) {
-        if let Some(saved) = &saved {
-            let changes = saved.differences(&settings.conduct).join(", and ");
-            tracing::warn!("going on with new settings; as last run, {changes}");
+        for (name, was, now) in saved.iter().flat_map(|saved| saved.differences(&settings.conduct)) {
+            tracing::warn!("the {name} is now {now}; in the last run it was {was}");
         }
         journal.batch.put(Key::conduct(), record::encode(&settings.conduct));
     }

@@ -45,6 +45,8 @@ pub(super) async fn open(
             .await?
             .differences(&settings.conduct);
         if !differences.is_empty() {
+            let describe = |(name, theirs, ours)| format!("the crawl's {name} is {theirs}, not {ours}");
+            let differences: Vec<_> = differences.into_iter().map(describe).collect();
             let why = format_args!(
                 "this node cannot join: {}; give it the crawl's settings",
                 differences.join(", and ")

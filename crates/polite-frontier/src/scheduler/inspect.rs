@@ -79,17 +79,17 @@ impl Scheduler {
         stats.hosts += 1;
         stats.in_flight += u64::from(host.place == Place::Leased);
         let queued = host.count(Fate::Queued);
-        let (hold, _) = self.outlook(host, now);
+        let (hold, next_fetch) = self.outlook(host, now);
+        // An embargo may end at any moment, so it gives no least time.
+        if queued > 0 && next_fetch != Timestamp::MAX && hold != Some(Hold::Embargo) {
+            let took = Duration::from_millis(host.profile.pace.last_took.into());
+            let each = host.delay(&self.settings.conduct).0.saturating_add(took);
+            stats.time_left =
+                stats.time_left.max(each.saturating_mul(queued - 1).saturating_add(next_fetch - now));
+        }
         if hold.is_some_and(Hold::is_pause) {
             stats.paused += 1;
             return hold;
-        }
-        if hold != Some(Hold::PageLimit) {
-            let each = host
-                .delay(&self.settings.conduct)
-                .0
-                .saturating_add(Duration::from_millis(host.profile.pace.last_took.into()));
-            stats.time_left = stats.time_left.max(each.saturating_mul(queued));
         }
         let hold = hold.filter(|_| queued > 0);
         stats.waiting += u64::from(hold.is_some());

@@ -86,6 +86,7 @@ async fn an_operator_pauses_slows_and_forgets_a_host() {
     frontier.set_delay("h.com", 9 * SECOND).await.unwrap();
     frontier.resume("h.com").await.unwrap();
     rules(&frontier, "Crawl-delay: 2").await;
+    assert_eq!(frontier.stats().time_left.as_secs_f64().round(), 18.0);
     assert_eq!(answer(&frontier, 200, &[]).await.1, 9);
     assert_eq!(frontier.host("h.com").await.unwrap().unwrap().delay_source, DelaySource::Operator);
     frontier.forget("h.com").await.unwrap();
