@@ -133,9 +133,9 @@ impl State {
 
     /// Someone waits for the keeper who would gain nothing from a larger commit.
     pub(super) fn is_in_a_hurry(&self) -> bool {
-        let scheduler = &self.scheduler;
-        scheduler.journal.has_changes()
-            && (scheduler.journal.is_urgent || scheduler.in_flight() == 0 || scheduler.journal.is_full())
+        let (scheduler, journal) = (&self.scheduler, &self.scheduler.journal);
+        let expects_no_more = scheduler.in_flight() == 0 && journal.has_its_company();
+        journal.has_changes() && (journal.is_urgent || expects_no_more || journal.is_full())
             || scheduler.wants_reads()
             || self.has_news
             || self.closing.is_some()

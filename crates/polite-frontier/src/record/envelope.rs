@@ -1,25 +1,46 @@
 //! What every stored value is wrapped in: a checksum, and compression where it pays.
 
+use std::cell::RefCell;
+use std::ops::RangeInclusive;
+
 use xxhash_rust::xxh3::xxh3_64;
+use zstd::zstd_safe::{self, CCtx, DCtx};
 
 use super::Key;
 use crate::error::Result;
 
 const PLAIN: u8 = 0;
-const LZ4: u8 = 1;
-/// Shorter values have too little repetition to be worth a try.
-const SHORTEST_COMPRESSED: usize = 128;
-/// LZ4 cannot shrink anything further, so a larger stated size is damage and not a reason to allocate.
-const BEST_RATIO: usize = 256;
+const ZSTD: u8 = 1;
+/// Shorter values are not worth a try. A longer stated size is damage, and no reason to allocate.
+const COMPRESSED: RangeInclusive<usize> = 384..=64 << 20;
+
+thread_local! {
+    // Making a context costs more than packing a chunk.
+    static PACKER: RefCell<CCtx<'static>> = RefCell::default();
+    static UNPACKER: RefCell<DCtx<'static>> = RefCell::default();
+}
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {
     (xxh3_64(bytes) as u32).to_le_bytes()
 }
 
+/// `None` unless it saves a quarter. That leaves fingerprints plain, and each start reads them all.
+fn pack(value: &[u8]) -> Option<Vec<u8>> {
+    COMPRESSED.contains(&value.len()).then_some(())?;
+    let mut packed = Vec::with_capacity(zstd_safe::compress_bound(value.len()));
+    let size = PACKER.with_borrow_mut(|packer| packer.compress(&mut packed, value, 1)).ok()?;
+    (size <= value.len() / 4 * 3).then_some(packed)
+}
+
+fn unpack(packed: &[u8]) -> Option<Vec<u8>> {
+    let size = usize::try_from(zstd_safe::get_frame_content_size(packed).ok()??).ok()?;
+    let mut value = COMPRESSED.contains(&size).then(|| Vec::with_capacity(size))?;
+    UNPACKER.with_borrow_mut(|unpacker| unpacker.decompress(&mut value, packed)).ok()?;
+    Some(value)
+}
+
 pub(crate) fn seal(value: Vec<u8>) -> Vec<u8> {
-    let packed = (value.len() >= SHORTEST_COMPRESSED).then(|| lz4_flex::block::compress_prepend_size(&value));
-    let (mut sealed, method) =
-        packed.filter(|packed| packed.len() < value.len()).map_or((value, PLAIN), |it| (it, LZ4));
+    let (mut sealed, method) = pack(&value).map_or((value, PLAIN), |packed| (packed, ZSTD));
     sealed.reserve_exact(5);
     sealed.push(method);
     sealed.extend(checksum(&sealed));
@@ -35,12 +56,35 @@ pub(crate) fn unseal(key: &Key, mut sealed: Vec<u8>) -> Result<Vec<u8>> {
             sealed.truncate(value.len());
             Ok(sealed)
         }
-        Some((&LZ4, packed))
-            if lz4_flex::block::uncompressed_size(packed)
-                .is_ok_and(|it| it.0 / BEST_RATIO < packed.len()) =>
-        {
-            lz4_flex::block::decompress_size_prepended(packed).map_err(|error| key.damaged(error))
-        }
+        Some((&ZSTD, packed)) => unpack(packed).ok_or_else(|| key.damaged("it cannot be decompressed")),
         _ => Err(key.damaged("its envelope is malformed")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_come_back_whole_and_repetitive_ones_shrink() {
+        for length in [0, 383, 384, 100_000] {
+            let noise: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(length).collect();
+            for (value, shrinks) in [(noise, false), (vec![7; length], length >= 384)] {
+                let sealed = seal(value.clone());
+                assert_eq!(sealed.len() < length, shrinks);
+                assert_eq!(unseal(&Key::seed(), sealed).unwrap(), value);
+            }
+        }
+    }
+
+    #[test]
+    fn a_broken_frame_under_a_right_checksum_is_damage() {
+        let packed = pack(&[7; 1000]).unwrap();
+        let claims_an_exabyte = [&packed[..4], &[0xe0], &(1_u64 << 60).to_le_bytes()].concat();
+        for frame in [&packed[..packed.len() - 1], &claims_an_exabyte, &[]] {
+            let body = [frame, &[ZSTD]].concat();
+            let error = unseal(&Key::seed(), [&body[..], &checksum(&body)].concat()).unwrap_err();
+            assert_eq!(error.kind(), crate::ErrorKind::Damaged);
+        }
     }
 }

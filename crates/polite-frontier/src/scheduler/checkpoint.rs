@@ -70,6 +70,7 @@ impl Scheduler {
         self.journal.committed = self.journal.sequence - 1;
         let pending = std::mem::take(&mut self.journal.committing);
         self.journal.saved_at = pending.cut_at;
+        self.journal.company = pending.outcomes.len() + self.journal.gathering.outcomes.len();
         for (id, outcomes) in pending.outcomes {
             let host = &mut self.hosts[id];
             host.unsaved = host.unsaved.saturating_sub(outcomes);

@@ -48,6 +48,8 @@ pub(crate) struct Journal {
     pub(super) committing: Pending,
     /// A host waits for this commit, so it should not linger for more.
     pub(crate) is_urgent: bool,
+    /// How many outcomes were waiting when the last commit ended, its own among them.
+    pub(super) company: usize,
     /// Checkpoints are not keeping the queues within their memory.
     pub(super) is_behind: bool,
     /// A header is due even if nothing else is.
@@ -104,6 +106,12 @@ impl Journal {
             || !self.ops.is_empty()
             || !self.batch.is_empty()
             || !self.gathering.outcomes.is_empty()
+    }
+
+    /// Whether most of the callers who were last seen waiting are back. One who works alone is never kept
+    /// waiting, and thousands share a commit, whose fixed cost is that of about a hundred outcomes.
+    pub(crate) fn has_its_company(&self) -> bool {
+        self.gathering.outcomes.len() >= self.company * 7 / 8
     }
 
     pub(crate) fn is_full(&self) -> bool {
