@@ -56,35 +56,100 @@ fn mark_of(&[.., a, b, c, d]: &Slot) -> Mark {
     Mark(u32::from_le_bytes([a, b, c, d]))
 }
 
+/// Most hosts of a broad crawl have no more URLs than this, and a list holds them in a fraction of a table.
+const FEW: usize = 8;
+
+enum Slots {
+    Few(Box<[Slot]>),
+    Many(HashTable<Slot>),
+}
+
+impl Default for Slots {
+    fn default() -> Self {
+        Self::Few(Box::default())
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Seen {
     /// How many blocks the store holds, and how many slots are in them. A later block overrides an earlier.
     pub(super) blocks: u32,
     pub(super) saved_slots: u32,
     #[serde(skip)]
-    table: HashTable<Slot>,
+    slots: Slots,
 }
 
 impl Seen {
     pub(super) fn get(&self, fingerprint: u64) -> Option<Mark> {
-        self.table.find(fingerprint, |slot| fingerprint_of(slot) == fingerprint).map(mark_of)
+        let is_it = |slot: &Slot| fingerprint_of(slot) == fingerprint;
+        match &self.slots {
+            Slots::Few(list) => list.iter().find(|slot| is_it(slot)),
+            Slots::Many(table) => table.find(fingerprint, is_it),
+        }
+        .map(mark_of)
     }
 
     pub(super) fn set(&mut self, fingerprint: u64, mark: Mark) {
-        let entry = self.table.entry(fingerprint, |slot| fingerprint_of(slot) == fingerprint, fingerprint_of);
-        entry.insert(slot(fingerprint, mark));
+        let (new, is_it) = (slot(fingerprint, mark), |slot: &Slot| fingerprint_of(slot) == fingerprint);
+        match &mut self.slots {
+            Slots::Many(table) => _ = table.entry(fingerprint, is_it, fingerprint_of).insert(new),
+            Slots::Few(list) => match list.iter().position(is_it) {
+                Some(at) => list[at] = new,
+                None if list.len() < FEW => *list = [list, &[new][..]].concat().into(),
+                None => {
+                    self.make_table(FEW + 1);
+                    self.set(fingerprint, mark);
+                }
+            },
+        }
+    }
+
+    fn make_table(&mut self, capacity: usize) {
+        let mut table = HashTable::with_capacity(capacity);
+        self.slots()
+            .into_iter()
+            .for_each(|slot| _ = table.insert_unique(fingerprint_of(&slot), slot, fingerprint_of));
+        self.slots = Slots::Many(table);
     }
 
     pub(super) fn load(&mut self, block: &[Slot]) {
-        self.table.reserve(block.len().saturating_sub(self.table.len()), fingerprint_of);
+        if block.len() > FEW && self.len() <= FEW {
+            self.make_table(block.len());
+        }
         block.iter().for_each(|slot| self.set(fingerprint_of(slot), mark_of(slot)));
     }
 
     pub(super) fn len(&self) -> usize {
-        self.table.len()
+        match &self.slots {
+            Slots::Few(list) => list.len(),
+            Slots::Many(table) => table.len(),
+        }
     }
 
     pub(super) fn slots(&self) -> Vec<Slot> {
-        self.table.iter().copied().collect()
+        match &self.slots {
+            Slots::Few(list) => list.to_vec(),
+            Slots::Many(table) => table.iter().copied().collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_mark_outlasts_the_move_from_list_to_table_and_a_reload() {
+        let (mut seen, print) = (Seen::default(), |number: u32| xxh3_64_with_seed(&number.to_le_bytes(), 0));
+        for count in 1..=3 * FEW as u32 {
+            seen.set(print(count), Mark::ALIAS);
+            seen.set(print(count), Mark::tally(count));
+            let mut reloaded = Seen::default();
+            seen.slots().chunks(FEW + 2).rev().for_each(|block| reloaded.load(block));
+            for seen in [&seen, &reloaded] {
+                assert_eq!((seen.len(), seen.get(print(0))), (count as usize, None));
+                assert!((1..=count).all(|number| seen.get(print(number)) == Some(Mark::tally(number))));
+            }
+        }
     }
 }
