@@ -182,7 +182,8 @@ async fn waiting() -> anyhow::Result<()> {
         .try_collect::<()>()
         .await?;
     let mut leases = frontier.leases();
-    ensure!(tokio::time::timeout(Duration::from_secs(30), leases.next()).await.is_err());
+    // Each host's first page is still to be judged, for which its queue and rules are read back.
+    ensure!(tokio::time::timeout(Duration::from_secs(90), leases.next()).await.is_err());
     let ticks = cpu_ticks()?;
     ensure!(tokio::time::timeout(Duration::from_secs(10), leases.next()).await.is_err());
     let (idle, start) = (cpu_ticks()? - ticks, Instant::now());

@@ -8,6 +8,7 @@
 //! - Every change to a host goes through `changes.rs`, which journals it for the next commit.
 
 mod agenda;
+mod backlog;
 mod changes;
 mod checkpoint;
 mod command;

@@ -1,7 +1,4 @@
 //! Cutting commits, and moving hosts' changes out of the journal into records of their own.
-//!
-//! The host that has been dirty longest goes first. That frees memory a little at a time, gives each
-//! host the longest time to fill its chunks, and lets the journal be deleted from the front.
 
 use robots_policy::Timestamp;
 
@@ -35,14 +32,12 @@ impl Scheduler {
         // Shortening the journal is not urgent, so it takes no more than its share of a commit.
         let spare = 4 + self.journal.gathered() / 256;
         let mut done = 0;
-        while let Some(&(_, id)) = self.journal.dirty.front() {
+        loop {
             let is_long = done < spare && self.journal.kept_bytes > budget / 8 + 3 * self.usage.tails;
-            let is_dirty = self.hosts[id].is_dirty;
-            if is_dirty && (done == MOST_CHECKPOINTS || !is_long && self.usage.tails <= budget / 4 * 3) {
-                break;
-            }
-            done += usize::from(is_dirty);
-            self.journal.dirty.pop_front();
+            let is_due = done < MOST_CHECKPOINTS && (is_long || self.usage.tails > budget / 4 * 3);
+            let next = self.journal.dirty.pop_if(&self.hosts, |id| is_due || !self.hosts[id].is_dirty);
+            let Some(id) = next else { break };
+            done += usize::from(self.hosts[id].is_dirty);
             self.checkpoint(id);
         }
         let has_more = done == MOST_CHECKPOINTS && self.usage.tails > budget / 4 * 3;
@@ -60,9 +55,10 @@ impl Scheduler {
     pub(crate) fn shorten_journal(&mut self) -> bool {
         let is_worth_it = self.journal.kept_bytes > SHORT_JOURNAL
             && self.usage.tails > self.journal.dirty.len() * WORTHWHILE_TAIL;
-        let hosts = if is_worth_it { self.journal.dirty.len().min(MOST_CHECKPOINTS) } else { 0 };
-        self.journal.overdue.extend(self.journal.dirty.drain(..hosts).map(|(_, id)| id));
-        hosts > 0
+        let hosts = std::iter::from_fn(|| self.journal.dirty.pop_if(&self.hosts, |_| is_worth_it));
+        let before = self.journal.overdue.len();
+        self.journal.overdue.extend(hosts.take(MOST_CHECKPOINTS));
+        self.journal.overdue.len() > before
     }
 
     /// The store has the batch last taken.

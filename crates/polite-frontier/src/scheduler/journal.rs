@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use robots_policy::Timestamp;
 
 use super::HostId;
+use super::backlog::Backlog;
 use super::host::Host;
 use crate::record::{self, Header, Key, Op};
 use crate::store::Batch;
@@ -57,8 +58,7 @@ pub(crate) struct Journal {
     pub(crate) recovered_at: Timestamp,
     pub(crate) distrust_before: Timestamp,
 
-    /// Hosts that the journal is ahead of, each with the first record that it needs, the oldest first.
-    pub(super) dirty: VecDeque<(u64, HostId)>,
+    pub(super) dirty: Backlog,
     /// Hosts to checkpoint at the next commit, whatever their age.
     pub(super) overdue: Vec<HostId>,
     /// Fingerprints that were marked without an entry since their host's checkpoint.
@@ -87,7 +87,7 @@ impl Journal {
 
     pub(super) fn soil(&mut self, id: HostId, host: &mut Host) {
         if !std::mem::replace(&mut host.is_dirty, true) {
-            self.dirty.push_back((self.sequence, id));
+            self.dirty.push(self.sequence, host.partition, id);
         }
     }
 
@@ -135,7 +135,7 @@ impl Journal {
     /// Closes the commit that is being gathered.
     pub(super) fn cut(&mut self, header: &Header) -> Batch {
         // The newest commit always stays, for its header.
-        let needed_from = self.dirty.front().map_or(self.sequence, |&(first, _)| first);
+        let needed_from = self.dirty.needs().unwrap_or(self.sequence);
         while let Some((key, size)) = self.kept.pop_front_if(|(key, _)| key.sequence() < needed_from) {
             self.kept_bytes -= size;
             self.batch.delete(key);

@@ -1,10 +1,9 @@
 //! Rebuilding hosts from their records and the journal that followed them.
 
-use std::collections::VecDeque;
-
 use hashbrown::HashMap;
 
 use super::HostId;
+use super::backlog::Backlog;
 use super::host::{Host, Profile};
 use super::hosts::Hosts;
 use super::lane::Usage;
@@ -24,7 +23,7 @@ pub(crate) struct Recovery {
     /// For each host, the last journal record that its own record covers.
     covered: Vec<u64>,
     pub(super) usage: Usage,
-    pub(super) dirty: VecDeque<(u64, HostId)>,
+    pub(super) dirty: Backlog,
     pub(super) loose_marks: HashMap<HostId, Vec<u64>>,
     /// The journal's records, and their sizes.
     pub(super) records: Vec<(Key, usize)>,
@@ -44,7 +43,7 @@ impl Recovery {
             hosts: Hosts::default(),
             covered: Vec::new(),
             usage: Usage::default(),
-            dirty: VecDeque::new(),
+            dirty: Backlog::default(),
             loose_marks: HashMap::new(),
             records: Vec::new(),
             last_header: None,
@@ -114,7 +113,7 @@ impl Recovery {
             return None;
         }
         if !std::mem::replace(&mut self.hosts[id].is_dirty, true) {
-            self.dirty.push_back((sequence, id));
+            self.dirty.push(sequence, partition, id);
         }
         Some(id)
     }
