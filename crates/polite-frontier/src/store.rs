@@ -26,6 +26,9 @@ use crate::error::Result;
 use crate::record::{Key, unseal};
 
 /// What every call to a store returns.
+///
+/// Once polled, it must be polled to its end or dropped. Calls share a connection, whose answers come in
+/// order, so one that is set aside holds up all later ones.
 pub(crate) type Call<'a, T> = BoxFuture<'a, Result<T>>;
 
 /// The first records of a range, in order.
@@ -77,13 +80,13 @@ impl dyn Reader + '_ {
         Ok(self.read(std::slice::from_ref(key)).await?.pop().flatten())
     }
 
-    /// Gives `each` every record of a range, of which `page` is the first page.
-    pub(crate) async fn read_on(
+    /// Gives `each` every record of a range, in order.
+    pub(crate) async fn read_all(
         &self,
-        mut page: Page,
-        end: Key,
+        range: Range<Key>,
         mut each: impl FnMut(&Key, Vec<u8>) -> Result<()>,
     ) -> Result<()> {
+        let (end, mut page) = (range.end.clone(), self.scan(range).await?);
         loop {
             let next = page.records.last().filter(|_| !page.is_last).map(|(key, _)| key.successor());
             let next = futures::future::OptionFuture::from(next.map(|start| self.scan(start..end.clone())));
@@ -96,13 +99,5 @@ impl dyn Reader + '_ {
             let Some(next) = next else { return Ok(()) };
             page = next?;
         }
-    }
-
-    pub(crate) async fn read_all(
-        &self,
-        range: Range<Key>,
-        each: impl FnMut(&Key, Vec<u8>) -> Result<()>,
-    ) -> Result<()> {
-        self.read_on(self.scan(range.clone()).await?, range.end, each).await
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use robots_policy::Timestamp;
 
 use crate::error::Result;
@@ -23,19 +24,14 @@ pub(super) async fn hosts(
     partitions: &[(Partition, u64)],
     with_seen: impl Fn(Partition) -> bool,
 ) -> Result<Recovery> {
-    let mut recovery = Recovery::new(seed, writer, partitions);
-    let ranges: Vec<_> = partitions
-        .iter()
-        .map(|&(partition, _)| (partition, Key::hosts(partition, with_seen(partition))))
-        .collect();
-    let first_page = async |(partition, range): (Partition, std::ops::Range<Key>)| {
-        (partition, range.end.clone(), reader.scan(range).await)
+    let recovery = Mutex::new(Recovery::new(seed, writer, partitions));
+    let read = |partition| {
+        let (range, recovery) = (Key::hosts(partition, with_seen(partition)), &recovery);
+        reader.read_all(range, move |key, value| recovery.lock().restore(partition, key, &value))
     };
-    let scans: Vec<_> = ranges.into_iter().map(first_page).collect();
-    let mut pages = stream::iter(scans).buffered(READ_AHEAD);
-    while let Some((partition, end, page)) = pages.next().await {
-        reader.read_on(page?, end, |key, value| recovery.restore(partition, key, &value)).await?;
-    }
+    let reads: Vec<_> = partitions.iter().map(|&(partition, _)| read(partition)).collect();
+    stream::iter(reads).buffer_unordered(READ_AHEAD).try_collect::<()>().await?;
+    let mut recovery = recovery.into_inner();
     if let Some(first) = partitions.iter().map(|&(_, first)| first).min().filter(|&first| first < u64::MAX) {
         let journal = Key::journal_from(writer, first);
         reader.read_all(journal, |key, value| recovery.replay(key, &value)).await?;
