@@ -126,13 +126,13 @@ async fn scale() -> anyhow::Result<()> {
 async fn churn() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let frontier = hasty().queue_memory(16 << 20).open(&folder).await?;
-    for round in 0..8 {
+    for round in 0..30 {
         frontier
-            .add((round * MILLION..(round + 1) * MILLION).map(|number| workload::url(number, 1000)))
+            .add((round * MILLION..(round + 1) * MILLION).map(|number| workload::url(number, 100)))
             .await?;
         workload::drain(&frontier, AT_ONCE).await?;
         if round >= 3 {
-            let hosts: Vec<_> = (0..1000).map(|host| format!("www.site{host}.com")).collect();
+            let hosts: Vec<_> = (0..100).map(|host| format!("www.site{host}.com")).collect();
             futures::future::try_join_all(hosts.iter().map(|host| frontier.forget(host))).await?;
         }
         let (known, on_disk) = (frontier.stats().urls.done, disk(folder.path())? >> 20);

@@ -63,7 +63,7 @@ pub(crate) trait Reader: Send + Sync {
 
 /// The store of a crawl on one machine.
 pub(crate) trait Store: Reader {
-    /// Saves all of the batch or none of it.
+    /// Saves all of the batch or none of it, except that a crash may leave a deleted chunk behind.
     fn commit(&self, batch: Batch) -> Call<'_, ()>;
 
     /// Lets go of the state, so that it can be opened again.

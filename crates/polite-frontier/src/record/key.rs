@@ -123,6 +123,10 @@ impl Key {
         self.0.get(2) == Some(&SEEN)
     }
 
+    pub(crate) fn is_chunk(&self) -> bool {
+        self.0.get(2) == Some(&CHUNK)
+    }
+
     pub(crate) fn host_name(&self) -> Option<&str> {
         std::str::from_utf8(self.0.get(3..)?.split(|&byte| byte == 0).next()?).ok()
     }

@@ -1,4 +1,5 @@
-//! A store that takes its time, sometimes fails, and keeps only whole commits through a crash.
+//! A store that takes its time, sometimes fails or leaves spent chunks behind, and keeps only whole commits
+//! through a crash.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -62,6 +63,9 @@ impl Store for Disk {
                         batch.writes.keys().map(|key| (key.clone(), records.get(key).cloned())).collect();
                 }
                 _ => {}
+            }
+            if self.world.chance(10) {
+                batch.writes.retain(|key, value| value.is_some() || !key.is_chunk());
             }
             self.records.apply(batch.writes);
             self.take_a_while().await;

@@ -143,6 +143,12 @@ fn serve(db: sled::Db, marker: File, orders: mpsc::Receiver<Order>) {
     let _ = closer.map(|closer| closer.send(()));
 }
 
+/// sled frees old pages and disk segments through crossbeam's epochs, a few hundred for every 128 calls.
+/// A batch is one call, and a page may be large, so without this they would pile up.
+fn collect_garbage(rounds: usize) {
+    (0..rounds).for_each(|_| crossbeam_epoch::pin().flush());
+}
+
 /// Waits for the folder's thread. A paused clock, as in a caller's tests, stands still meanwhile.
 fn answer<T: Send + 'static>(path: &Arc<Path>, answer: oneshot::Receiver<T>) -> Call<'static, T> {
     let path = path.clone();
@@ -180,9 +186,7 @@ impl Folder {
         let (sender, done) = oneshot::channel();
         let _ = self.orders.send(Order::Run(Box::new(move |db| {
             let _ = sender.send(job(db));
-            // sled frees old pages and disk segments through crossbeam's epochs, a few hundred for every
-            // 128 calls. A batch is one call, so without this they would pile up.
-            (0..3 + keys / 64).for_each(|_| crossbeam_epoch::pin().flush());
+            collect_garbage(3 + keys / 64);
         })));
         answer(&self.path, done).map(|done| done?.map_err(|cause| from_sled(&self.path, cause))).boxed()
     }
@@ -207,14 +211,21 @@ impl Reader for Folder {
 impl Store for Folder {
     fn commit(&self, batch: Batch) -> Call<'_, ()> {
         self.with_db(batch.writes.len(), move |db| {
-            let mut writes = sled::Batch::default();
-            for (Key(key), value) in batch.writes {
+            let (mut writes, mut spent_chunks) = (sled::Batch::default(), Vec::new());
+            for (key, value) in batch.writes {
                 match value {
-                    Some(value) => writes.insert(key, value),
-                    None => writes.remove(key),
+                    Some(value) => writes.insert(key.0, value),
+                    None if key.is_chunk() => spent_chunks.push(key),
+                    None => writes.remove(key.0),
                 }
             }
             db.apply_batch(writes)?;
+            // A batch holds every leaf that it touches in memory, and forgetting a host deletes all its chunks.
+            // No record leads to them any more, so one that a crash leaves behind costs only its space.
+            for key in spent_chunks {
+                db.remove(key.0)?;
+                collect_garbage(1);
+            }
             db.flush().map(drop)
         })
     }
