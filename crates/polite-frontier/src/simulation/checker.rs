@@ -90,6 +90,8 @@ pub(super) struct Page {
     due: Option<(Duration, Duration)>,
     pub(super) was_answered: bool,
     pub(super) failures: u32,
+    /// When its latest try went well, whether or not that was acknowledged.
+    answered_at: Option<Duration>,
     saved_at: Option<Duration>,
     saved_failures: u32,
     /// It was queued again, so it may repeat.
@@ -237,10 +239,15 @@ impl Checker {
         // Nodes set their clocks by the database's, to within a round trip.
         let skew = if self.terms.is_cluster { PROMPT / 20 } else { Duration::ZERO };
         let revisit = self.terms.revisit_after;
-        let &mut Page { due, saved_at, saved_failures, is_reopened, .. } =
-            self.pages.entry(target).or_default();
+        let is_old = |at| revisit.is_some_and(|age| now + PROMPT >= at + age);
+        let page = self.pages.entry(target).or_default();
+        // An answer may be saved and never acknowledged, and a revisit has tries of its own.
+        if page.answered_at.take().is_some_and(is_old) {
+            page.saved_failures = 0;
+        }
+        let Page { due, saved_at, saved_failures, is_reopened, .. } = *page;
         let is_reopened = is_reopened || self.was_forgotten(target.origin.host);
-        let may_repeat = saved_at.is_none_or(|at| revisit.is_some_and(|age| now + PROMPT >= at + age));
+        let may_repeat = saved_at.is_none_or(is_old);
         self.require(is_reopened || may_repeat, Promise::NothingLost, || about("a saved page repeats"));
         self.require(is_reopened || saved_failures < 4, Promise::BackOff, || about("a fifth try"));
         self.require(is_reopened || due.is_none_or(|(at, _)| now + skew >= at), Promise::Pace, || {
@@ -312,6 +319,7 @@ impl Checker {
         } else {
             let page = self.pages.entry(target).or_default();
             page.was_answered |= answer == Answer::Page;
+            page.answered_at = (answer == Answer::Page).then_some(now);
             page.failures += u32::from(answer != Answer::Page || is_void);
         }
         if !is_void {
