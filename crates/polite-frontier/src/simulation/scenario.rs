@@ -383,12 +383,21 @@ async fn audit(machine: &Machine) -> Result<()> {
             UrlState::Done => checker.pages[&target].was_answered && fate.status == Some(200),
             UrlState::Denied => checker.may_deny(target.origin, number),
             UrlState::Failed => checker.may_fail(target),
+            // An operator's pause is reported in place of an embargo, so the origin is asked too.
             UrlState::Queued => {
                 fate.host.as_ref().is_some_and(|host| host.hold == Some(crate::Hold::Embargo))
+                    || fate.origin.as_ref().is_some_and(|it| {
+                        matches!(
+                            it.robots,
+                            crate::RobotsState::Embargoed(_) | crate::RobotsState::Unreachable
+                        )
+                    })
             }
             _ => checker.was_forgotten(target.origin.host),
         };
-        checker.require(is_borne_out, Promise::NothingLost, || format!("{} is {}", fate.url, fate.state));
+        checker.require(is_borne_out, Promise::NothingLost, || {
+            format!("{} is {}: {:?}", fate.url, fate.state, fate.host)
+        });
     }
     let count = |state| fates.values().filter(|fate| fate.state == state).count() as u64;
     let (counted, urls) = (
