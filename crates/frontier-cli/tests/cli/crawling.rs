@@ -233,3 +233,27 @@ fn piped_seeds_are_fetched_as_they_arrive_and_a_closed_pipe_ends_quietly() {
         "a page whose line was not written is not done"
     );
 }
+
+#[test]
+fn a_fallback_name_chooses_the_rules_and_the_header_can_be_replaced() {
+    let server = Server::start(|hit, _| match hit.path.as_str() {
+        "/robots.txt" => text("User-agent: elder\nDisallow: /1\n\nUser-agent: *\nDisallow: /2"),
+        _ => page(&["/1", "/2"]),
+    });
+    let flags = "--agent mybot --fallback-agent elder --user-agent mybot/2.0";
+    Rig::new().run(&format!("{} {flags} {}", server.crawl(), server.url("a.test", "/"))).ok();
+    assert_eq!(server.pages(), ["a.test/", "a.test/2"]);
+    assert!(server.hits().iter().all(|hit| hit.head.lines().any(|line| line == "user-agent: mybot/2.0")));
+}
+
+#[test]
+fn the_limit_per_host_counts_over_runs_and_keeps_the_rest_queued() {
+    let server = Server::start(|_, _| page(&["/1", "/2", "/3"]));
+    let (rig, seed) = (Rig::new(), server.url("a.test", "/"));
+    for _ in 0..2 {
+        rig.run(&format!("{} --max-pages-per-host 2 {seed}", server.crawl())).ok();
+        assert_eq!(server.pages(), ["a.test/", "a.test/1"]);
+    }
+    rig.run(&server.crawl()).ok();
+    assert_eq!(server.pages(), ["a.test/", "a.test/1", "a.test/2", "a.test/3"]);
+}

@@ -103,3 +103,24 @@ fn a_running_crawl_is_inspected_and_steered_through_its_socket() {
     running.wait().ok();
     assert!(ask("host a.test").contains("0.2s (set by an operator)"));
 }
+
+#[test]
+fn a_failed_url_is_fetched_again_only_when_asked() {
+    let server = Server::start(|_, _| text("ok"));
+    let rig = Rig::new();
+    rig.pipe("add", &server.url("127.0.0.1", "/")).ok();
+    rig.run("crawl --delay 0");
+    assert_eq!(rig.run("status --json").ok().json()[0]["failed"], 1, "a private address is refused");
+    rig.run("crawl --delay 0 --allow-private");
+    assert!(server.hits().is_empty());
+    rig.run("crawl --delay 0 --allow-private --retry-failed").ok();
+    assert_eq!(server.pages(), ["127.0.0.1/"]);
+}
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Rig::new().run(&format!("completions {shell}")).ok().out;
+        assert!(script.contains("explain") && script.contains("max-depth"), "{script}");
+    }
+}
