@@ -2,20 +2,13 @@
 
 use std::fmt::Write;
 
-use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::request::Refusal;
+use crate::format::current::Site;
+use crate::refusal::Refusal;
 
 pub(crate) const LONGEST_URL: usize = 8 * 1024;
-
-/// What tells one origin of a host name from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Site {
-    pub(crate) tls: bool,
-    pub(crate) port: u16,
-}
 
 impl Site {
     fn usual(tls: bool) -> Self {
@@ -134,6 +127,16 @@ fn push_with_normal_escapes(out: &mut String, text: &str) {
         }
         out.push_str(rest);
     }
+}
+
+/// The address that a normalised host name spells, if it is no name.
+pub(crate) fn literal_address(host: &str) -> Option<std::net::IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+/// The registrable domain of a normalised host, or the whole of an address or of a name that has none.
+pub(crate) fn domain_of(host: &str) -> &str {
+    if literal_address(host).is_some() { host } else { psl::domain_str(host).unwrap_or(host) }
 }
 
 /// The normal form of a host name that a person typed, perhaps with a port or as a whole URL.

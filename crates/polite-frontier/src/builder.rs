@@ -5,20 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 
-use crate::Frontier;
-use crate::clock::system_wall;
+use crate::clock::{Wall, system_wall};
 use crate::driver::{self, Backend, Resolver};
 use crate::error::{Error, ErrorKind, Result};
+use crate::frontier::Frontier;
 use crate::settings::Settings;
-use crate::store::{Folder, Memory};
+use crate::store::folder::Folder;
+use crate::store::memory::Memory;
 
 /// Sets up a [`Frontier`]. Bad settings are reported when it is opened, before anything is written.
 #[derive(Clone)]
 #[must_use]
 pub struct Builder {
     pub(crate) settings: Settings,
-    pub(crate) resolver: Option<Resolver>,
+    resolver: Option<Resolver>,
     create: bool,
 }
 
@@ -28,41 +30,63 @@ impl fmt::Debug for Builder {
     }
 }
 
+impl Frontier {
+    /// Sets up a frontier for the crawler that robots.txt files call `agent`: a product token such as
+    /// `mybot`, not a whole `User-Agent` header.
+    pub fn builder(agent: &str) -> Builder {
+        Builder::new(Settings::new(agent))
+    }
+
+    /// Sets up a frontier that adds to, inspects and steers a crawl, but leases nothing.
+    ///
+    /// It takes the agent and pace that the crawl last ran with, and does not join a cluster.
+    pub fn console() -> Builder {
+        Builder::new(Settings { is_console: true, ..Settings::new("polite-frontier") })
+    }
+}
+
 impl Builder {
-    pub(crate) fn new(settings: Settings) -> Self {
+    fn new(settings: Settings) -> Self {
         Self { settings, resolver: None, create: true }
     }
 
     /// Adds a name whose robots.txt groups apply when no earlier name has one.
     pub fn fallback_agent(mut self, name: &str) -> Self {
-        self.settings.conduct.names.push(name.to_owned());
+        self.settings.politeness.names.push(name.to_owned());
         self
     }
 
     /// Our own least rest between two requests to a host, by default 1 second. With zero, only the
     /// site's wishes and back-off pace the crawl.
     pub fn delay(mut self, delay: Duration) -> Self {
-        self.settings.conduct.delay = delay;
+        self.settings.politeness.delay = delay;
         self
     }
 
     /// A host also rests for this many times as long as its last answer took, up to 30 seconds. The
     /// default is 2. It has no effect when [`delay`](Self::delay) is zero.
     pub fn slowdown(mut self, factor: f64) -> Self {
-        self.settings.conduct.slowdown = factor;
+        self.settings.politeness.slowdown = factor;
         self
     }
 
     /// Caps the requests per second of the whole crawl. By default there is no cap.
     pub fn max_rate(mut self, per_second: f64) -> Self {
-        self.settings.conduct.max_rate = Some(per_second);
+        self.settings.politeness.max_rate = Some(per_second);
         self
     }
 
     /// How many requests may be in flight to hosts that share an IP address, by default 4. Without a
     /// [`resolver`](Self::resolver), hosts that share a registrable domain count as sharing an address.
     pub fn max_per_address(mut self, requests: u32) -> Self {
-        self.settings.conduct.max_per_address = requests;
+        self.settings.politeness.max_per_address = requests;
+        self
+    }
+
+    /// How many requests you can make at once. No more leases than this are out, and some of them are kept for
+    /// hosts that answer, so that hosts that hang cannot take them all. By default there is no limit.
+    pub fn max_in_flight(mut self, requests: u32) -> Self {
+        self.settings.max_in_flight = Some(requests);
         self
     }
 
@@ -80,7 +104,7 @@ impl Builder {
     /// Allows every page of an origin whose robots.txt has failed for 12 hours and has no usable copy,
     /// as Google does. By default such an origin stays paused.
     pub fn allow_when_unreachable(mut self, allow: bool) -> Self {
-        self.settings.conduct.allow_when_unreachable = allow;
+        self.settings.politeness.allow_when_unreachable = allow;
         self
     }
 
@@ -110,9 +134,22 @@ impl Builder {
         self
     }
 
-    /// Leases no more pages of a host once this many are done or failed. The rest stay queued.
+    /// Leases no new pages of a host once this many have been done or have failed. The rest stay queued.
+    /// Revisits of those pages go on, and do not count again.
     pub fn max_pages_per_host(mut self, pages: u32) -> Self {
         self.settings.max_pages_per_host = Some(pages);
+        self
+    }
+
+    /// As [`max_pages_per_host`](Self::max_pages_per_host), for all hosts of a registrable domain together.
+    pub fn max_pages_per_domain(mut self, pages: u32) -> Self {
+        self.settings.max_pages_per_domain = Some(pages);
+        self
+    }
+
+    /// Contacts no more than this many hosts of a registrable domain. The URLs of the others stay queued.
+    pub fn max_hosts_per_domain(mut self, hosts: u32) -> Self {
+        self.settings.max_hosts_per_domain = Some(hosts);
         self
     }
 
@@ -169,27 +206,42 @@ impl Builder {
     #[cfg(feature = "postgres")]
     pub async fn connect(self, url: &str) -> Result<Frontier> {
         self.validate()?;
-        let store = crate::store::Postgres::open(url, self.create).await?;
+        let store = crate::store::postgres::Postgres::open(url, self.create).await?;
         self.start(Backend::Cluster(Arc::new(store))).await
     }
 
     async fn start(self, backend: Backend) -> Result<Frontier> {
-        let (frontier, driver) = driver::start(self, backend, system_wall(), fastrand::u64(..)).await?;
+        let (frontier, driver) = self.start_driver(backend, system_wall(), fastrand::u64(..)).await?;
         tokio::spawn(driver);
         frontier.shared().started().await?;
         Ok(frontier)
     }
 
+    /// The frontier works for as long as the future is polled. `seed` is used if the crawl is new.
+    pub(crate) async fn start_driver(
+        self,
+        backend: Backend,
+        wall: Wall,
+        seed: u64,
+    ) -> Result<(Frontier, BoxFuture<'static, ()>)> {
+        let (shared, driver) = driver::start(self.settings, self.resolver, backend, wall, seed).await?;
+        Ok((Frontier::new(shared), driver))
+    }
+
     fn validate(&self) -> Result<()> {
-        let Settings { conduct, .. } = &self.settings;
-        conduct.agent()?;
+        let Settings { politeness, .. } = &self.settings;
+        politeness.agent()?;
         let checks = [
-            (conduct.slowdown.is_finite() && conduct.slowdown >= 0.0, "the slowdown must be zero or more"),
             (
-                conduct.max_rate.is_none_or(|rate| rate.is_finite() && rate > 0.0),
+                politeness.slowdown.is_finite() && politeness.slowdown >= 0.0,
+                "the slowdown must be zero or more",
+            ),
+            (
+                politeness.max_rate.is_none_or(|rate| rate.is_finite() && rate > 0.0),
                 "the rate cap must be above zero",
             ),
-            (conduct.max_per_address > 0, "the limit per address must be at least 1"),
+            (politeness.max_per_address > 0, "the limit per address must be at least 1"),
+            (self.settings.max_in_flight != Some(0), "the limit of requests in flight must be at least 1"),
             (self.settings.max_tries > 0, "a URL needs at least 1 try"),
             (!self.settings.lease_time.is_zero(), "a lease must last longer than zero"),
             (

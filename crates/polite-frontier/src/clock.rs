@@ -21,6 +21,16 @@ pub(crate) fn timestamp(time: SystemTime) -> Timestamp {
     Timestamp::ZERO + time.duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
+/// A point in time that was noted where no [`Clock`] is at hand.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Moment(Instant);
+
+impl Moment {
+    pub(crate) fn now() -> Self {
+        Self(Instant::now())
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Clock {
     origin: (Instant, Timestamp),
@@ -36,6 +46,10 @@ impl Clock {
         self.origin.1 + self.origin.0.elapsed()
     }
 
+    pub(crate) fn time_of(&self, moment: Moment) -> Timestamp {
+        self.origin.1 + moment.0.saturating_duration_since(self.origin.0)
+    }
+
     pub(crate) fn read(&self) -> Reading {
         Reading { now: self.now(), wall: timestamp((self.wall)()) }
     }
@@ -47,7 +61,7 @@ impl Clock {
 }
 
 /// The crawl clock and the wall clock at one moment, which converts between them.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Reading {
     pub(crate) now: Timestamp,
     pub(crate) wall: Timestamp,

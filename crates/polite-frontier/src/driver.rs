@@ -1,30 +1,26 @@
 //! Joins the scheduler to tokio and a store. One task does it all, with no task or timer per host.
 
 mod alone;
-mod keeper;
-mod lookout;
 mod node;
-mod patience;
+pub(crate) mod query;
 mod resolving;
-mod restore;
-mod shared;
+pub(crate) mod restore;
+mod retry;
+pub(crate) mod shared;
+mod writer;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-pub(crate) use lookout::{explain, survey};
-#[cfg(feature = "postgres")]
-pub(crate) use restore::resume_clock;
-pub(crate) use shared::{Receipt, Shared, State};
+pub(crate) use resolving::Resolver;
+use shared::Shared;
 
 use crate::clock::Wall;
-use crate::error::{Error, Result};
-use crate::store::{Cluster, Store};
-use crate::{Builder, Frontier};
-
-pub(crate) type Resolver = Arc<dyn Fn(String) -> BoxFuture<'static, Option<IpAddr>> + Send + Sync>;
+use crate::error::{Error, ErrorKind, Result};
+use crate::settings::Settings;
+use crate::store::cluster::Cluster;
+use crate::store::interface::Store;
 
 pub(crate) enum Backend {
     Alone(Arc<dyn Store>),
@@ -32,12 +28,14 @@ pub(crate) enum Backend {
     Cluster(Arc<dyn Cluster>),
 }
 
-/// Tells every waiter if the driver is dropped with its runtime.
+/// Tells every waiter if the driver panics, or is dropped with its runtime.
 struct Running(Arc<Shared>);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.stop(Error::closed());
+        let why = "the frontier stopped without closing, since its task panicked or its runtime ended; \
+                   open it again, and nothing acknowledged is lost";
+        self.0.stop(Err(Error::new(ErrorKind::Closed, why)));
     }
 }
 
@@ -45,18 +43,19 @@ impl Drop for Running {
 ///
 /// `seed` is used if the crawl is new.
 pub(crate) async fn start(
-    builder: Builder,
+    settings: Settings,
+    resolver: Option<Resolver>,
     backend: Backend,
     wall: Wall,
     seed: u64,
-) -> Result<(Frontier, BoxFuture<'static, ()>)> {
+) -> Result<(Arc<Shared>, BoxFuture<'static, ()>)> {
     let (shared, work) = match backend {
         Backend::Alone(store) => {
-            let shared = Arc::new(alone::open(builder.settings, &*store, wall, seed).await?);
+            let shared = Arc::new(alone::open(settings, &store, wall, seed).await?);
             (shared.clone(), async move { alone::run(&shared, &*store).await }.boxed())
         }
         Backend::Cluster(cluster) => {
-            let shared = Arc::new(node::open(builder.settings, cluster.clone(), wall, seed).await?);
+            let shared = Arc::new(node::open(settings, cluster.clone(), wall, seed).await?);
             (shared.clone(), async move { node::run(&shared, &*cluster).await }.boxed())
         }
     };
@@ -65,9 +64,9 @@ pub(crate) async fn start(
         let ended = tokio::select! {
             biased;
             ended = work => ended,
-            never = resolving::run(&running.0, builder.resolver) => match never {},
+            never = resolving::run(&running.0, resolver) => match never {},
         };
-        running.0.stop(ended.err().unwrap_or_else(Error::closed));
+        running.0.stop(ended);
     };
-    Ok((Frontier::new(shared), driver.boxed()))
+    Ok((shared, driver.boxed()))
 }

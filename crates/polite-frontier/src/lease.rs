@@ -1,20 +1,31 @@
 use std::fmt;
+use std::time::Duration;
 
 use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderValue};
-use robots_policy::Rules;
+use robots_policy::{Rules, Timestamp};
 use url::Url;
 
 use crate::address::{Address, without_credentials};
-use crate::driver::Receipt;
+use crate::dispatch::leases::LeaseId;
+use crate::driver::shared::{Receipt, State};
 use crate::error::{Error, ErrorKind, Result};
-use crate::scheduler::{Grant, LeaseId, PageGrant, Source};
-use crate::{Frontier, Reply, Request};
+use crate::format::current::Source;
+use crate::grant::{Grant, PageGrant, Target};
+use crate::handle::Handle;
+use crate::intake::admit;
+use crate::reply::{Fault, Reply};
+use crate::request::Request;
+use crate::scheduler::Report;
+
+/// A lease that the crawl does not stay alive for has this long to answer, and looks this often whether it
+/// has been asked back.
+const GRACE_OF_A_RECALL: Duration = Duration::from_secs(1);
 
 /// Permission for one request, to be made at once. Its host gets no other until it is finished.
 ///
 /// A lease that is dropped or expires counts as a failed try: its URL returns to the queue and its host
-/// rests as after any request.
+/// rests as after any request. One that is [released](Lease::release) does not.
 #[derive(Debug)]
 #[must_use = "a lease that is dropped counts as a failed try"]
 pub enum Lease {
@@ -41,7 +52,7 @@ pub struct PageLease {
 }
 
 struct Permit {
-    frontier: Frontier,
+    handle: Handle,
     id: LeaseId,
     url: Url,
     is_finished: bool,
@@ -59,13 +70,22 @@ impl Permit {
     }
 
     async fn expired(&self) {
-        let shared = self.frontier.shared();
         // In a cluster the time moves back with each renewal of the node's claim.
-        while let Some(at) =
-            shared.drive(|state, time| state.scheduler.expiry(self.id).filter(|&at| at > time.now))
-        {
-            tokio::time::sleep_until(shared.clock.instant(at)).await;
+        while let Some(at) = self.handle.drive(|state, time| self.valid_until(state, time.now)) {
+            tokio::time::sleep_until(self.handle.clock.instant(at)).await;
         }
+    }
+
+    /// When to look again, or `None` if the lease has run out.
+    fn valid_until(&self, state: &State, now: Timestamp) -> Option<Timestamp> {
+        let leases = state.scheduler.leases();
+        let lease = leases.get(self.id)?;
+        let mut until = state.scheduler.expiry(lease);
+        if !lease.is_awaited {
+            let from = if leases.is_recalled(self.id) { lease.started } else { now };
+            until = until.min(from + GRACE_OF_A_RECALL);
+        }
+        (until > now).then_some(until)
     }
 
     fn check_sender(&self, reply: &Reply) -> Result<()> {
@@ -89,60 +109,74 @@ impl Permit {
         reply: &Reply,
         rules: Option<&Rules>,
         (links, depth): (&[Request], u32),
-    ) -> Result<(Receipt, Frontier)> {
+    ) -> Result<(Receipt, Handle)> {
         self.check_sender(reply)?;
         self.is_finished = true;
-        self.frontier.shared().update(|state, time| {
+        self.handle.update(|state, time| {
             state.check_open()?;
-            if !links.is_empty() && state.scheduler.expiry(self.id).is_some() {
-                links.iter().for_each(|link| _ = state.admit(link, Source::Link, depth, time));
+            if !links.is_empty() && state.scheduler.leases().get(self.id).is_some() {
+                links.iter().for_each(|link| _ = admit(state, link, Source::Link, depth, time));
             }
-            let retry_after = reply.retry_after(|| time.to_wall(time.now));
-            state.scheduler.finish(self.id, self.host(), (reply, retry_after), rules, time.now);
-            Ok((state.receipt(), self.frontier.clone()))
+            let report = Report {
+                reply,
+                retry_after: reply.retry_after(|| time.to_wall(time.now)),
+                answered_at: reply.made_at.map(|moment| self.handle.clock.time_of(moment)),
+                rules,
+            };
+            state.scheduler.finish(self.id, self.host(), report, time.now);
+            Ok((state.receipt(), self.handle.clone()))
         })
+    }
+
+    fn release(self) -> impl Future<Output = Result<()>> + Send {
+        saved(self.finish(&Reply::of_fault(Fault::Released), None, (&[], 0)))
     }
 }
 
-/// The frontier is held so that it stays open until then.
-async fn saved(finished: Result<(Receipt, Frontier)>) -> Result<()> {
-    let (receipt, _frontier) = finished?;
+/// The handle is held so that the crawl stays open until then.
+async fn saved(finished: Result<(Receipt, Handle)>) -> Result<()> {
+    let (receipt, _handle) = finished?;
     receipt.await.map(drop)
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        if !self.is_finished {
-            self.frontier.shared().update(|state, time| {
-                if state.check_open().is_ok() {
-                    state.scheduler.finish(self.id, self.host(), (&Reply::abandoned(), None), None, time.now);
-                }
-            });
+        if self.is_finished {
+            return;
         }
+        self.handle.update(|state, time| {
+            if state.check_open().is_ok() {
+                state.scheduler.finish(
+                    self.id,
+                    self.host(),
+                    Report::of(&Reply::of_fault(Fault::Abandoned)),
+                    time.now,
+                );
+            }
+        });
     }
 }
 
+/// Fails only if the store held a URL that was never added.
+fn parse_stored(url: &str) -> Result<Url> {
+    Url::parse(url).map_err(|cause| {
+        Error::new(ErrorKind::Damaged, format_args!("the stored URL {url:?} is damaged: {cause}"))
+    })
+}
+
 impl Lease {
-    /// Fails only if the store held a URL that was never added.
-    pub(crate) fn new(frontier: &Frontier, grant: Grant) -> Result<Self> {
-        let parse = |url: &str| {
-            let damaged = |cause| {
-                Error::new(ErrorKind::Damaged, format_args!("the stored URL {url:?} is damaged: {cause}"))
-            };
-            Url::parse(url).map_err(damaged)
-        };
+    pub(crate) fn new(handle: &Handle, grant: Grant) -> Result<Self> {
         let permit = Permit {
-            frontier: frontier.clone(),
+            handle: handle.clone(),
             id: grant.lease,
-            url: parse(&grant.url)?,
+            url: parse_stored(&grant.url)?,
             is_finished: false,
         };
-        Ok(match grant.page {
-            Some(page) => Self::Page(PageLease { permit, page }),
-            None => Self::Robots(RobotsLease {
-                permit,
-                robots_url: parse(&grant.robots_url.unwrap_or(grant.url))?,
-            }),
+        Ok(match grant.target {
+            Target::Page(page) => Self::Page(PageLease { permit, page }),
+            Target::Robots(first_url) => {
+                Self::Robots(RobotsLease { permit, robots_url: parse_stored(&first_url)? })
+            }
         })
     }
 
@@ -159,8 +193,23 @@ impl Lease {
     }
 
     /// Resolves when the lease runs out. Abandon the request then, since its host may be leased again.
+    ///
+    /// It also resolves if this is a retry that the crawl does not stay alive for, and nothing else is left.
+    /// Abandoning such a request costs no try.
     pub async fn expired(&self) {
         self.permit().expired().await;
+    }
+
+    /// Gives the lease back at the cost of no try, as when you are shutting down or your output has failed.
+    ///
+    /// The URL stays at the front of its queue. The host rests for its delay, since the request may have been
+    /// sent. It takes effect at the call, and resolves once that is saved.
+    pub fn release(self) -> impl Future<Output = Result<()>> + Send {
+        match self {
+            Self::Robots(RobotsLease { permit, .. }) | Self::Page(PageLease { permit, .. }) => {
+                permit.release()
+            }
+        }
     }
 }
 
@@ -178,7 +227,25 @@ impl RobotsLease {
     /// Reports the answer, with its [body](Reply::body), and resolves once that is saved. The frontier
     /// follows a redirect itself, with another lease.
     pub fn finish(self, reply: Reply) -> impl Future<Output = Result<()>> + Send {
-        saved(self.permit.finish(&reply, None, (&[], 0)))
+        saved(self.check_body(&reply).and_then(|()| self.permit.finish(&reply, None, (&[], 0))))
+    }
+
+    /// A file whose body was left out would read as one that allows everything.
+    fn check_body(&self, reply: &Reply) -> Result<()> {
+        let is_a_file = reply.fault.is_none() && matches!(reply.status, Some(200..300));
+        if is_a_file && reply.lacks_its_body {
+            let why = format_args!(
+                "the reply for {} has a body, which was not given; pass it to `Reply::body`",
+                self.url()
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, why));
+        }
+        Ok(())
+    }
+
+    /// Gives the lease back. See [`Lease::release`].
+    pub fn release(self) -> impl Future<Output = Result<()>> + Send {
+        self.permit.release()
     }
 }
 
@@ -218,7 +285,7 @@ impl PageLease {
     /// Whether finishing with this reply would have the URL tried again. If not, its fate is settled,
     /// and this is the moment to write it to your own output.
     pub fn will_retry(&self, reply: &Reply) -> bool {
-        reply.failure().is_some() && !reply.is_final() && !self.page.is_last_try
+        reply.costs_no_try() || reply.failure().is_some() && !reply.is_final() && !self.page.is_last_try
     }
 
     /// The target, if the reply is a redirect. Give it to [`finish`](Self::finish) as a link to follow it.
@@ -241,5 +308,10 @@ impl PageLease {
     {
         let links: Vec<_> = links.into_iter().map(Into::into).collect();
         saved(self.permit.finish(&reply, Some(&self.page.rules), (&links, self.page.depth.saturating_add(1))))
+    }
+
+    /// Gives the lease back. See [`Lease::release`].
+    pub fn release(self) -> impl Future<Output = Result<()>> + Send {
+        self.permit.release()
     }
 }

@@ -12,7 +12,7 @@
 //!
 //! # #[tokio::main(flavor = "current_thread", start_paused = true)]
 //! # async fn main() -> Result<(), polite_frontier::Error> {
-//! let frontier = Frontier::builder("mybot").in_memory().await?; // or .open("crawl-state")
+//! let frontier = Frontier::builder("mybot").max_in_flight(64).in_memory().await?; // or .open("crawl-state")
 //! frontier.add(["https://example.com/"]).await?;
 //! frontier.seal();
 //! frontier.leases().try_for_each_concurrent(64, |lease| async {
@@ -43,24 +43,41 @@
 //! 5. **Restart.** All of this holds across a restart or a crash.
 //! 6. **Nothing lost.** An acknowledged URL is leased at least once, and a page's outcome and links
 //!    are saved together or not at all.
-//! 7. **No waste.** A ready host is never held up by a waiting one, and none starves.
+//! 7. **No waste.** A ready host is never held up by a waiting one. Domains take turns, hosts that answer keep
+//!    flowing beside those that hang, and none starves.
 //!
 //! Everything here needs a tokio runtime with its timer enabled.
 
 mod address;
 mod builder;
 mod clock;
+mod cluster;
+mod commit;
+mod dispatch;
 mod driver;
 mod error;
+mod format;
 mod frontier;
+#[cfg(any(test, fuzzing))]
+mod fuzzing;
+mod grant;
+mod handle;
+mod host;
+mod host_table;
+mod intake;
 mod lease;
+mod limiter;
+mod lookup;
 #[cfg(feature = "postgres")]
 mod migrate;
 mod notice;
-mod record;
+mod notice_queues;
+mod reads;
+mod refusal;
 mod reply;
 mod report;
 mod request;
+mod rules_cache;
 mod scheduler;
 mod settings;
 #[cfg(test)]
@@ -71,18 +88,19 @@ mod streams;
 pub use builder::Builder;
 pub use error::{Error, ErrorKind};
 pub use frontier::Frontier;
+#[cfg(fuzzing)]
+pub use fuzzing::decode_any_record;
+pub use intake::Intake;
 pub use lease::{Lease, PageLease, RobotsLease};
 #[cfg(feature = "postgres")]
 pub use migrate::migrate;
 pub use notice::{Notice, Reason};
+pub use refusal::Refusal;
 pub use reply::Reply;
 pub use report::{
     Counts, DelaySource, Explanation, Hold, HostReport, Node, OriginReport, RobotsState, Stats, Survey,
     UrlState,
 };
-pub use request::{Added, Refusal, Request};
+pub use request::{Added, Request};
 pub use robots_policy;
-pub use streams::{Intake, Leases, Notices};
-
-#[cfg(fuzzing)]
-pub use scheduler::decode_any_record;
+pub use streams::{Leases, Notices};

@@ -2,10 +2,12 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use crate::clock::timestamp;
-use crate::driver::resume_clock;
+use crate::driver::restore::resume_clock;
 use crate::error::Result;
-use crate::record::{self, Key};
-use crate::store::{Folder, Postgres, Reader, Store};
+use crate::format::key::Key;
+use crate::store::folder::Folder;
+use crate::store::interface::{Reader, Store};
+use crate::store::postgres::Postgres;
 
 /// Copies the crawl in a state folder, whole, to the PostgreSQL database at `to`.
 ///
@@ -20,9 +22,7 @@ pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<()> {
 async fn copy(folder: &dyn Reader, to: &str) -> Result<()> {
     let mut last = None;
     let journal = Key::journal_from(0, 0);
-    folder
-        .read_all(journal, |key, value| record::decode(key, &value).map(|header| last = Some(header)))
-        .await?;
+    folder.read_all(journal, |key, value| key.decode(&value).map(|header| last = Some(header))).await?;
     let clock = || {
         let wall = timestamp(SystemTime::now());
         last.map_or(wall, |last| resume_clock(&last, wall))

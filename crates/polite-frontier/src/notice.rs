@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::Refusal;
+use crate::refusal::Refusal;
 
 /// A URL that will not be fetched. See [`Frontier::notices`](crate::Frontier::notices).
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,10 +1,16 @@
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
-use http::header::{CACHE_CONTROL, DATE, ETAG, LAST_MODIFIED, LOCATION, RETRY_AFTER};
+use http::header::{
+    CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, DATE, ETAG, LAST_MODIFIED, LOCATION, RETRY_AFTER,
+    TRANSFER_ENCODING,
+};
 use http::{HeaderMap, HeaderName, StatusCode};
 use robots_policy::{Rules, printable};
 use url::Url;
+
+use crate::clock::Moment;
+use crate::notice::Reason;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(7 * 24);
 /// Longer validators and reasons would only bloat the store.
@@ -14,6 +20,10 @@ const LONGEST_TEXT: usize = 512;
 ///
 /// The frontier reads the status and the `Location`, `Retry-After`, `Cache-Control`, `Date`, `ETag` and
 /// `Last-Modified` headers.
+///
+/// Make it as soon as the answer is in. The time from the lease to that moment is taken for the host's answer
+/// time, so what you do before `finish` does not count against the host. The default reply says nothing, and
+/// counts as a failed try.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     pub(crate) url: Option<String>,
@@ -25,13 +35,26 @@ pub struct Reply {
     pub(crate) etag: String,
     pub(crate) last_modified: String,
     pub(crate) body: Vec<u8>,
+    /// The headers announce a body, and none has been given.
+    pub(crate) lacks_its_body: bool,
+    pub(crate) made_at: Option<Moment>,
+    pub(crate) took: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Fault {
+    /// The site's, and worth another try.
     Passing(String),
+    /// As `Passing`, after the site had kept us waiting.
+    TimedOut(String),
+    /// The caller will never send the request.
     Final(String),
+    /// The caller could not send the request just now.
+    NotSent(String),
+    /// The lease was dropped or expired.
     Abandoned,
+    /// The lease was given back.
+    Released,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,15 +79,25 @@ impl Reply {
             max_age: max_age(headers),
             etag: validator(ETAG),
             last_modified: validator(LAST_MODIFIED),
+            lacks_its_body: status != StatusCode::NO_CONTENT && announces_a_body(headers),
+            made_at: Some(Moment::now()),
             ..Self::default()
         }
     }
 
     /// Gives a robots.txt its body. Only the first [`Rules::MAX_FILE_SIZE`] bytes are kept, and a page's
-    /// body is not needed.
+    /// body is not needed. If the headers of a 2xx announce a body, `finish` fails without it.
     pub fn body(mut self, body: impl AsRef<[u8]>) -> Self {
         let body = body.as_ref();
         self.body = body[..body.len().min(Rules::MAX_FILE_SIZE)].to_vec();
+        self.lacks_its_body = false;
+        self.made_at = Some(Moment::now());
+        self
+    }
+
+    /// Says how long the host took to answer, if you know better than the time from the lease to this reply.
+    pub fn took(mut self, time: Duration) -> Self {
+        self.took = Some(time);
         self
     }
 
@@ -74,19 +107,33 @@ impl Reply {
         self
     }
 
-    /// No answer came: a time-out, or a DNS, TLS or connection error. The request will be tried again.
+    /// No answer came, because of a DNS, TLS or connection error. The request will be tried again.
     pub fn failed(reason: impl Display) -> Self {
         Self::default().broke_off(reason)
+    }
+
+    /// No answer came in time. It counts as [`failed`](Self::failed) does, except that the retries of a
+    /// robots.txt that hangs do not keep a crawl alive. A failure after 10 seconds counts as this one anyway.
+    pub fn timed_out(reason: impl Display) -> Self {
+        Self::of_fault(Fault::TimedOut(brief(reason)))
+    }
+
+    /// You could not send the request, for a reason on your side such as no open files or a dead resolver.
+    ///
+    /// That costs no try and starts no embargo. The host is leased again after 1 second, doubling up to 32.
+    /// Those waits keep a crawl alive until they add up to [`Builder::max_wait`](crate::Builder::max_wait).
+    pub fn not_sent(reason: impl Display) -> Self {
+        Self::of_fault(Fault::NotSent(brief(reason)))
     }
 
     /// You chose not to send the request, say because the address is private. That is final: the URL
     /// fails at once, and for a robots.txt so do its origin's URLs.
     pub fn refused(reason: impl Display) -> Self {
-        Self { fault: Some(Fault::Final(brief(reason))), ..Self::default() }
+        Self::of_fault(Fault::Final(brief(reason)))
     }
 
-    pub(crate) fn abandoned() -> Self {
-        Self { fault: Some(Fault::Abandoned), ..Self::default() }
+    pub(crate) fn of_fault(fault: Fault) -> Self {
+        Self { fault: Some(fault), ..Self::default() }
     }
 
     /// The HTTP status, if an answer came.
@@ -97,15 +144,24 @@ impl Reply {
     /// What went wrong, if this is not a page's answer: a fault, a 5xx or a 429.
     pub fn failure(&self) -> Option<String> {
         match (&self.fault, self.status) {
-            (Some(Fault::Passing(why) | Fault::Final(why)), _) => Some(why.clone()),
-            (Some(Fault::Abandoned), _) => Some(crate::Reason::Abandoned.to_string()),
+            (
+                Some(Fault::Passing(why) | Fault::TimedOut(why) | Fault::Final(why) | Fault::NotSent(why)),
+                _,
+            ) => Some(why.clone()),
+            (Some(Fault::Abandoned | Fault::Released), _) => Some(Reason::Abandoned.to_string()),
+            (None, None) => Some("the reply was empty".to_owned()),
             (None, Some(status @ (..200 | 429 | 500..))) => Some(format!("HTTP {status}")),
-            (None, _) => None,
+            (None, Some(_)) => None,
         }
     }
 
     pub(crate) fn is_final(&self) -> bool {
         matches!(self.fault, Some(Fault::Final(_)))
+    }
+
+    /// Whether the lease ended without saying anything about its URL or its host.
+    pub(crate) fn costs_no_try(&self) -> bool {
+        matches!(self.fault, Some(Fault::NotSent(_) | Fault::Released))
     }
 
     pub(crate) fn asks_for_a_pause(&self) -> bool {
@@ -118,6 +174,13 @@ impl Reply {
             RetryAfter::At(time) => time.duration_since(wall()).unwrap_or_default(),
         };
         Some(wait.min(LONGEST_RETRY_AFTER))
+    }
+}
+
+fn announces_a_body(headers: &HeaderMap) -> bool {
+    match headers.get(CONTENT_LENGTH) {
+        Some(length) => length.as_bytes().iter().any(|digit| (b'1'..=b'9').contains(digit)),
+        None => headers.contains_key(TRANSFER_ENCODING) || headers.contains_key(CONTENT_ENCODING),
     }
 }
 

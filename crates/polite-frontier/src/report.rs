@@ -19,6 +19,16 @@ pub struct Counts {
     pub folded: u64,
 }
 
+impl Counts {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.queued += other.queued;
+        self.done += other.done;
+        self.denied += other.denied;
+        self.failed += other.failed;
+        self.folded += other.folded;
+    }
+}
+
 /// A crawl in figures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -84,6 +94,12 @@ pub enum Hold {
     RobotsRedirect,
     /// Its queued URLs have not-before times.
     NotBefore,
+    /// Its domain has reached [`Builder::max_pages_per_domain`](crate::Builder::max_pages_per_domain).
+    DomainPageLimit,
+    /// Its domain has reached [`Builder::max_hosts_per_domain`](crate::Builder::max_hosts_per_domain).
+    DomainHostLimit,
+    /// Its last request was [not sent](crate::Reply::not_sent), for a reason on our side.
+    OwnTrouble,
 }
 
 impl Hold {
@@ -104,6 +120,9 @@ impl fmt::Display for Hold {
             Self::PageLimit => "at its page limit",
             Self::RobotsRedirect => "following a redirect of its robots.txt",
             Self::NotBefore => "its URLs are not yet due",
+            Self::DomainPageLimit => "at its domain's page limit",
+            Self::DomainHostLimit => "past its domain's host limit",
+            Self::OwnTrouble => "waiting out trouble on our side",
         })
     }
 }

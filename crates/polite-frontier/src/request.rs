@@ -3,6 +3,7 @@ use std::time::SystemTime;
 use url::Url;
 
 use crate::address::{Address, without_credentials};
+use crate::refusal::Refusal;
 
 const LARGEST_DATA: usize = 64 * 1024;
 pub(crate) const MOST_HOPS: u8 = 10;
@@ -39,7 +40,7 @@ impl Request {
         Self { address, priority: 0, depth: None, not_before: None, data: Vec::new(), hops: 0, again: false }
     }
 
-    /// Higher goes first; the default is 0. Within a host the order is strict. Between ready hosts each
+    /// Higher goes first; the default is 0. Within a host the order is strict. Between ready domains each
     /// step is worth 10 seconds of waiting, so that none starves.
     pub fn priority(mut self, priority: i8) -> Self {
         self.priority = priority;
@@ -82,6 +83,11 @@ impl Request {
         self.address.as_ref().ok().map(Address::host)
     }
 
+    /// The normalised URL, or the text that was given if it has no normal form.
+    pub(crate) fn text(&self) -> String {
+        self.address.as_ref().map_or_else(|(_, text)| text.clone(), Address::url)
+    }
+
     pub(crate) fn admissible(&self) -> Result<&Address, Refusal> {
         match &self.address {
             Err((refusal, _)) => Err(*refusal),
@@ -120,33 +126,6 @@ impl From<Url> for Request {
     fn from(url: Url) -> Self {
         (&url).into()
     }
-}
-
-/// Why a URL was not taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Refusal {
-    /// It does not parse.
-    #[error("{0}")]
-    Malformed(url::ParseError),
-    /// Its scheme is neither http nor https.
-    #[error("the scheme is not http or https")]
-    NotHttp,
-    /// It is over 8 KiB.
-    #[error("the URL is over 8 KiB")]
-    TooLong,
-    /// Its data is over 64 KiB.
-    #[error("its data is over 64 KiB")]
-    DataTooLarge,
-    /// It is the eleventh hop of a redirect.
-    #[error("more than 10 redirects in a row")]
-    TooManyRedirects,
-    /// Its host name already has 256 other schemes and ports.
-    #[error("its host already has 256 origins")]
-    TooManyOrigins,
-    /// Its path has reached [`Builder::max_queries_per_path`](crate::Builder::max_queries_per_path).
-    #[error("too many queries on one path")]
-    TooManyQueries,
 }
 
 /// What became of the URLs given to [`Frontier::add`](crate::Frontier::add).

@@ -1,178 +1,495 @@
-//! Decides what may be fetched, as plain logic: events and the time go in, and grants, writes and the
-//! next deadline come out. It has no I/O and reads no clock.
+//! Decides what may be fetched, as plain logic with no I/O or clock: events and the time go in, and leases,
+//! writes, reads and the next deadline come out.
 //!
-//! Invariants:
-//!
-//! - A host is in exactly one [`Place`], and only a `Leased` one has a request in flight.
-//! - A URL is in exactly one lane of its host, and stays at the front of it while it is leased.
-//! - Every change to a host goes through `changes.rs`, which journals it for the next commit.
+//! It only wires the parts together. `docs/architecture.md` says which of them owns each invariant.
 
-mod agenda;
-mod backlog;
-mod changes;
-mod checkpoint;
-mod command;
-mod crowd;
-mod custody;
-mod grant;
-mod host;
-mod hosts;
-mod inspect;
-mod intake;
-mod journal;
-mod lane;
-mod loading;
-mod outcome;
-mod pace;
-mod plan;
-mod recovery;
-mod robots;
-mod rules_cache;
-mod seen;
-mod sweep;
+use std::net::IpAddr;
+use std::time::Duration;
 
-use std::collections::{BTreeMap, VecDeque};
+use robots_policy::{Agent, Rules, Timestamp};
 
-use agenda::{Agenda, Place};
-pub(crate) use command::Command;
-use crowd::Crowds;
-pub(crate) use custody::{Custody, Handover};
-pub(crate) use grant::{Grant, Next, PageGrant};
-use hosts::{HostId, Hosts};
-pub(crate) use inspect::Lookup;
-pub(crate) use intake::{Admission, Source};
-use journal::Journal;
-use lane::Usage;
-use pace::{LimiterClock, RateCap};
-pub(crate) use recovery::Recovery;
-#[cfg(fuzzing)]
-pub use recovery::decode_any_record;
-use robots_policy::{Agent, Timestamp};
-use rules_cache::RulesCache;
-
-use crate::Notice;
-use crate::record::LaneKey;
+use crate::address::Address;
+use crate::clock::{Reading, time_until};
+use crate::cluster::inbox::Delivery;
+use crate::cluster::ownership::Ownership;
+use crate::commit::checkpoint;
+use crate::commit::journal::Journal;
+use crate::commit::recovery::Recovered;
+use crate::dispatch::leases::{Lease, LeaseId, Leases};
+use crate::dispatch::seat::Place;
+use crate::dispatch::turns::Dispatch;
+use crate::error::Result;
+use crate::format::current::{Arrival, Command, Entry, Message, RobotsOutcome, Source};
+use crate::format::key::{PARTITIONS, Partition};
+use crate::grant::{Round, Served};
+use crate::host::edit::Edit;
+use crate::host::intake::{self, Admission};
+use crate::host::orders;
+use crate::host::outcome::{self, Outcome};
+use crate::host::plan::Fetch;
+use crate::host::robots::{self, DEAD_END, Progress, RobotsFetch};
+use crate::host::state::{Handover, Host, HostId};
+use crate::host_table::table::{HostTable, Wiring};
+use crate::lookup::Lookup;
+use crate::notice_queues::NoticeQueues;
+use crate::reads::{Read, Reads, Wanted};
+use crate::reply::{Fault, Reply};
+use crate::report::{HostReport, Stats};
+use crate::rules_cache::RulesCache;
 use crate::settings::Settings;
+use crate::store::batch::Batch;
 
-/// Names a lease. Numbers are never reused, which makes a late `finish` harmless.
-pub(crate) type LeaseId = u64;
+/// How many partitions one commit hands over, which bounds its size.
+const HANDED_OVER_AT_ONCE: usize = 64;
 
-/// A request in flight.
-struct Flight {
-    host: HostId,
-    started: Timestamp,
-    purpose: Purpose,
+/// What the caller says at the end of a lease.
+#[derive(Clone, Copy)]
+pub(crate) struct Report<'a> {
+    pub(crate) reply: &'a Reply,
+    pub(crate) retry_after: Option<Duration>,
+    /// When the reply was made, if that is known.
+    pub(crate) answered_at: Option<Timestamp>,
+    /// The rules that a page was granted under.
+    pub(crate) rules: Option<&'a Rules>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    /// The front of this lane: a page, or a hop of some origin's robots.txt.
-    Front(LaneKey),
-    /// The robots.txt of this origin.
-    Robots(u8),
-    /// A page that has been forgotten since.
-    Forgotten,
+impl<'a> Report<'a> {
+    pub(crate) fn of(reply: &'a Reply) -> Self {
+        Self { reply, retry_after: None, answered_at: None, rules: None }
+    }
+
+    fn outcome(&self, started: Timestamp, now: Timestamp) -> Outcome<'a> {
+        // A reply from before the lease is one that the caller keeps for reuse.
+        let answered_at = self.answered_at.filter(|&at| at >= started).unwrap_or(now);
+        Outcome {
+            reply: self.reply,
+            retry_after: self.retry_after,
+            took: self.reply.took.unwrap_or(answered_at - started),
+        }
+    }
 }
 
 pub(crate) struct Scheduler {
-    pub(crate) settings: Settings,
-    pub(crate) agent: Agent,
-    /// Seeds the fingerprints, so that no site can choose URLs that collide.
-    pub(crate) seed: u64,
-    hosts: Hosts,
-    agenda: Agenda,
-    /// In order of grant, which is also the order of expiry.
-    flights: BTreeMap<LeaseId, Flight>,
-    next_lease: LeaseId,
-    crowds: Crowds,
-    limiter_clock: LimiterClock,
-    rate_cap: Option<RateCap>,
+    hosts: HostTable,
+    wiring: Wiring,
     rules: RulesCache,
-    loading: loading::Loading,
-    usage: Usage,
-    pub(crate) journal: Journal,
-    pub(crate) custody: Custody,
-    /// `None` until someone asks for notices.
-    pub(crate) notices: Option<VecDeque<Notice>>,
-    /// Buffers for the entry being written and the one being read.
-    scratch: [Vec<u8>; 2],
+    reads: Reads,
 }
 
 impl Scheduler {
     /// A scheduler that owns no partition yet. `writer` names its journal.
     pub(crate) fn new(settings: Settings, agent: Agent, seed: u64, writer: u64) -> Self {
-        Self {
-            rules: RulesCache::new(settings.rules_memory),
-            settings,
-            agent,
-            seed,
-            hosts: Hosts::default(),
-            agenda: Agenda::default(),
-            flights: BTreeMap::new(),
-            next_lease: 0,
-            crowds: Crowds::default(),
-            limiter_clock: LimiterClock::default(),
-            rate_cap: None,
-            loading: loading::Loading::default(),
-            usage: Usage::default(),
+        let wiring = Wiring {
             journal: Journal::new(writer),
-            custody: Custody::default(),
-            notices: None,
-            scratch: Default::default(),
-        }
+            dispatch: Dispatch::new(&settings, seed),
+            ownership: Ownership::default(),
+            notices: NoticeQueues::default(),
+        };
+        let rules = RulesCache::new(agent, seed, settings.rules_memory);
+        Self { hosts: HostTable::new(settings, seed), wiring, rules, reads: Reads::default() }
     }
 
     /// An empty scheduler for the same crawl.
     pub(crate) fn blank(&self, writer: u64) -> Self {
-        Self::new(self.settings.clone(), self.agent.clone(), self.seed, writer)
+        Self::new(self.settings().clone(), self.agent().clone(), self.seed(), writer)
     }
 
     /// Drops every host and all unsaved work, for a node whose partitions have been taken from it.
     pub(crate) fn start_over(&mut self, writer: u64) {
-        *self = Self { next_lease: self.next_lease, notices: self.notices.take(), ..self.blank(writer) };
+        let old = std::mem::replace(self, self.blank(writer));
+        self.wiring.dispatch.number_leases_after(&old.wiring.dispatch);
+        self.wiring.notices = old.wiring.notices;
+        self.wiring.ownership.stop_grants();
     }
 
-    pub(crate) fn in_flight(&self) -> usize {
-        self.flights.len()
+    pub(crate) fn settings(&self) -> &Settings {
+        self.hosts.settings()
     }
 
-    /// Puts a host where its plan says, unless it is waiting for something other than time.
-    fn replan(&mut self, id: HostId, now: Timestamp) {
-        let host = &mut self.hosts[id];
-        let since = match host.place {
-            Place::Idle | Place::Saving | Place::Waiting(_) => None,
-            Place::Ready(rank) => Some(rank),
-            Place::Loading(_) | Place::Resolving(_) | Place::Crowded(_) | Place::Leased => return,
-        };
-        let plan = host.plan(now, &self.settings);
-        let place = match plan.step {
-            _ if !self.custody.may_serve(host.partition) => Place::Idle,
-            _ if host.is_ahead_of_store() => Place::Saving,
-            Some(_) => {
-                let rank = self.agenda.rank(now, plan.priority);
-                Place::Ready(since.map_or(rank, |since| since.min(rank)))
+    pub(crate) fn agent(&self) -> &Agent {
+        self.rules.agent()
+    }
+
+    pub(crate) fn seed(&self) -> u64 {
+        self.hosts.environment().seed
+    }
+
+    pub(crate) fn journal(&self) -> &Journal {
+        &self.wiring.journal
+    }
+
+    pub(crate) fn journal_mut(&mut self) -> &mut Journal {
+        &mut self.wiring.journal
+    }
+
+    pub(crate) fn ownership(&mut self) -> &mut Ownership {
+        &mut self.wiring.ownership
+    }
+
+    pub(crate) fn notices(&mut self) -> &mut NoticeQueues {
+        &mut self.wiring.notices
+    }
+
+    pub(crate) fn leases(&self) -> &Leases {
+        self.wiring.dispatch.leases()
+    }
+
+    fn edit<T>(&mut self, id: HostId, now: Timestamp, change: impl FnOnce(&mut Edit<'_>) -> T) -> T {
+        self.hosts.edit(id, &mut self.wiring, now, change)
+    }
+
+    fn send(&mut self, partition: Partition, message: &Message<'_>) {
+        self.wiring.journal.cluster_writes().outbox.send(partition, message);
+    }
+
+    /// Brings a host that the crawl has not met into memory. Fails with its partition if that is not ours.
+    fn make_host(&mut self, name: &str) -> Result<HostId, Partition> {
+        let partition = Partition::of(name);
+        if !self.wiring.ownership.holds(partition) {
+            return Err(partition);
+        }
+        Ok(self.hosts.insert(Host::new(name, partition), &mut self.wiring.dispatch))
+    }
+
+    // URLs and orders.
+
+    pub(crate) fn add(&mut self, arrival: &Arrival<'_>, now: Timestamp) -> Admission {
+        let known = self.hosts.find(arrival.host);
+        let id = match known.map_or_else(|| self.make_host(arrival.host), Ok) {
+            Ok(id) => id,
+            Err(partition) => {
+                self.send(partition, &Message::Arrival(*arrival));
+                return Admission::Forwarded;
             }
-            None if plan.wake_at == Timestamp::MAX => Place::Idle,
-            None => Place::Waiting(plan.wake_at),
         };
-        self.journal.is_urgent |= place == Place::Saving;
-        self.agenda.put(id, &mut host.place, place);
+        if known.is_none() && arrival.source == Source::Link {
+            self.hosts.warn_if_domain_has_most_hosts(id, &self.wiring.dispatch);
+        }
+        let admission = self.edit(id, now, |edit| intake::admit(edit, arrival));
+        if let (Admission::Refused(_), Source::RobotsHop) = (admission, arrival.source) {
+            self.conclude_robots(&String::from_utf8_lossy(arrival.entry.data), DEAD_END, now);
+        }
+        admission
     }
 
-    /// Ends a host's wait for a read, an address or a reply, and plans it afresh.
-    fn release(&mut self, id: HostId, now: Timestamp) {
-        let place = &mut self.hosts[id].place;
-        if let Place::Loading(rank) | Place::Resolving(rank) | Place::Crowded(rank) = *place {
-            // It has had its wait, and keeps its place in the line.
-            return self.agenda.put(id, place, Place::Ready(rank));
+    pub(crate) fn command(&mut self, name: &str, command: Command, now: Timestamp) {
+        let id = match self.hosts.find(name).map_or_else(|| self.make_host(name), Ok) {
+            Ok(id) => id,
+            Err(partition) => return self.send(partition, &Message::Command(name, command)),
+        };
+        match command {
+            Command::PauseUntil(until) => self.edit(id, now, |edit| orders::pause_until(edit, until)),
+            Command::Delay(delay) => self.edit(id, now, |edit| orders::set_delay(edit, delay)),
+            Command::Forget if self.edit(id, now, orders::forget) => {
+                self.hosts.remove(id, &mut self.wiring, now)
+            }
+            Command::Forget => self.wiring.dispatch.forget_page(id),
         }
-        self.agenda.put(id, place, Place::Idle);
-        self.replan(id, now);
     }
 
-    fn notify(&mut self, notice: impl FnOnce(&Hosts) -> Notice) {
-        if let Some(notices) = &mut self.notices {
-            notices.push_back(notice(&self.hosts));
+    pub(crate) fn retry_failed_everywhere(&mut self, now: Timestamp) {
+        for partition in Partition::all() {
+            if !self.wiring.ownership.holds(partition) {
+                self.send(partition, &Message::RetryFailed);
+            }
         }
+        self.retry_failed(|_| true, now);
+    }
+
+    fn retry_failed(&mut self, is_chosen: impl Fn(Partition) -> bool, now: Timestamp) {
+        for id in self.hosts.ids(|host| is_chosen(host.partition()) && orders::has_failures(host)) {
+            self.edit(id, now, orders::retry_failed);
+        }
+    }
+
+    pub(crate) fn distrust_rules(&mut self, now: Timestamp) {
+        self.hosts.distrust_rules(&mut self.wiring.journal, now);
+    }
+
+    // Leases.
+
+    pub(crate) fn serve(&mut self, now: Timestamp) -> Served {
+        self.expire_leases(now);
+        while let Some((_, id)) = self.wiring.dispatch.first_timer().filter(|&(at, _)| at <= now) {
+            self.hosts.refile(id, &mut self.wiring, now);
+        }
+        Round::new(&mut self.hosts, &mut self.wiring, &self.rules, &mut self.reads, now).run()
+    }
+
+    /// When [`serve`](Self::serve) may next find something to do, if no event comes first.
+    pub(crate) fn next_deadline(&self, now: Timestamp) -> Timestamp {
+        let dispatch = &self.wiring.dispatch;
+        let deadlines = [dispatch.first_timer().map(|(at, _)| at), dispatch.rate_opens_at(now)];
+        deadlines.into_iter().flatten().fold(self.next_expiry(), Timestamp::min)
+    }
+
+    /// When a host next has work that is worth staying for. Past `max_wait` the answer may be too early.
+    pub(crate) fn next_awaited_work(&self, now: Timestamp) -> Timestamp {
+        if self.wiring.dispatch.has_awaited_work() || self.wiring.ownership.is_changing() {
+            return now;
+        }
+        // "Never" lies beyond even an endless wait.
+        let horizon = (now + self.settings().max_wait).min(Timestamp::MAX - Duration::from_nanos(1));
+        let mut soonest = Timestamp::MAX;
+        for (at, id) in self.wiring.dispatch.timers() {
+            if at > horizon || soonest <= horizon {
+                return soonest.min(at);
+            }
+            soonest = soonest.min(self.hosts.plan(id, &self.wiring.dispatch, now).awaited_at);
+        }
+        soonest
+    }
+
+    /// Asks back the leases that the crawl does not stay alive for.
+    pub(crate) fn recall_leases(&mut self) {
+        self.wiring.dispatch.recall_leases();
+    }
+
+    /// When a lease stops being valid as things stand.
+    pub(crate) fn expiry(&self, lease: &Lease) -> Timestamp {
+        (lease.started + self.settings().lease_time).min(self.wiring.ownership.leases_end_at())
+    }
+
+    pub(crate) fn next_expiry(&self) -> Timestamp {
+        self.leases().oldest().map_or(Timestamp::MAX, |(_, lease)| self.expiry(lease))
+    }
+
+    pub(crate) fn expire_leases(&mut self, now: Timestamp) {
+        while let Some((id, _)) = self.leases().oldest().filter(|(_, lease)| self.expiry(lease) <= now) {
+            self.finish(id, "", Report::of(&Reply::of_fault(Fault::Abandoned)), now);
+        }
+    }
+
+    /// Ends a lease on the host of this name.
+    pub(crate) fn finish(&mut self, lease: LeaseId, name: &str, report: Report<'_>, now: Timestamp) {
+        let is_called_off = self.leases().is_recalled(lease) && report.reply.status.is_none();
+        let Some(Lease { host: id, started, fetch, .. }) = self.wiring.dispatch.end_lease(lease) else {
+            if let Some(id) = self.hosts.find(name) {
+                self.edit(id, now, |edit| outcome::end_late_request(edit, report.outcome(now, now)));
+            }
+            return;
+        };
+        let released;
+        let mut outcome = report.outcome(started, now);
+        if is_called_off {
+            released = Reply::of_fault(Fault::Released);
+            outcome.reply = &released;
+        }
+        let robots_fetch = self.edit(id, now, |edit| {
+            outcome::end_request(edit, outcome, !matches!(fetch, Some(Fetch::Robots(_) | Fetch::Hop(_))));
+            match fetch {
+                Some(Fetch::Robots(origin)) if is_called_off => robots::postpone_retry(edit, origin),
+                _ if outcome.reply.costs_no_try() => {}
+                Some(Fetch::Robots(origin)) => return Some(robots::end_first_request(edit, origin, outcome)),
+                Some(Fetch::Hop(lane)) => return robots::end_hop(edit, lane),
+                Some(Fetch::Page(lane, _)) => outcome::finish_page(edit, lane, outcome, report.rules),
+                None => outcome::back_off(edit, outcome, 0),
+            }
+            None
+        });
+        if let Some(fetch) = robots_fetch {
+            self.continue_robots(id, &fetch, outcome, now);
+        }
+        self.hosts.disengage(id, &mut self.wiring, now);
+    }
+
+    /// Queues the next hop of a fetch of robots.txt, or concludes it. Host `id` gave the reply.
+    fn continue_robots(&mut self, id: HostId, fetch: &RobotsFetch, outcome: Outcome<'_>, now: Timestamp) {
+        let failure = outcome.reply.failure();
+        match self.edit(id, now, |edit| robots::read_reply(edit, fetch.hops, outcome, failure.as_deref())) {
+            Progress::Ended(outcome) => self.conclude_robots(&fetch.url, outcome, now),
+            Progress::Redirected(next) => {
+                let entry = Entry {
+                    path: next.path(),
+                    hops: fetch.hops + 1,
+                    data: fetch.url.as_bytes(),
+                    ..Entry::default()
+                };
+                self.add(
+                    &Arrival { host: next.host(), site: next.site, source: Source::RobotsHop, entry },
+                    now,
+                );
+            }
+        }
+    }
+
+    /// Gives an origin the outcome that it awaits, wherever it is.
+    fn conclude_robots(&mut self, robots_url: &str, outcome: RobotsOutcome<'_>, now: Timestamp) {
+        let Ok(address) = Address::parse(robots_url) else { return };
+        let Some(id) = self.hosts.find(address.host()) else {
+            let partition = Partition::of(address.host());
+            if !self.wiring.ownership.holds(partition) {
+                self.send(partition, &Message::RobotsOutcome(robots_url, outcome));
+            }
+            return;
+        };
+        if let Some(origin) = self.hosts.get(id).find_origin(address.site) {
+            self.hosts.edit(id, &mut self.wiring, now, |edit| {
+                robots::conclude(edit, origin, outcome, &mut self.rules)
+            });
+        }
+    }
+
+    // Addresses.
+
+    pub(crate) fn wants_addresses(&self) -> bool {
+        self.wiring.dispatch.wants_addresses()
+    }
+
+    pub(crate) fn next_to_resolve(&mut self) -> Option<String> {
+        self.wiring.dispatch.next_to_resolve().map(|id| self.hosts.get(id).name().to_owned())
+    }
+
+    pub(crate) fn resolved(&mut self, name: &str, address: Option<IpAddr>, now: Timestamp) {
+        if let Some(id) =
+            self.hosts.find(name).filter(|&id| self.wiring.dispatch.place(id) == Place::Resolving)
+        {
+            self.wiring.dispatch.set_address(id, name, address, now);
+            self.hosts.disengage(id, &mut self.wiring, now);
+        }
+    }
+
+    // The store.
+
+    /// Takes all that has changed, for one atomic commit. `at_rest` promises that no grant will follow.
+    pub(crate) fn take_batch(&mut self, time: Reading, at_rest: bool) -> Option<Batch> {
+        self.hand_over_partitions(time.now);
+        let journal = &mut self.wiring.journal;
+        let batch = journal.has_changes().then(|| checkpoint::cut(&mut self.hosts, journal, time, at_rest));
+        self.hosts.drop_heads();
+        batch
+    }
+
+    /// The store has the batch last taken.
+    pub(crate) fn committed(&mut self, now: Timestamp) {
+        self.hosts.confirm_commit(&mut self.wiring, now);
+    }
+
+    /// See [`checkpoint::shorten_journal`].
+    pub(crate) fn shorten_journal(&mut self) -> bool {
+        checkpoint::shorten_journal(&self.hosts, &mut self.wiring.journal)
+    }
+
+    pub(crate) fn wants_reads(&self) -> bool {
+        self.reads.has_requests()
+    }
+
+    /// They must be read after the batch taken with them is committed, and delivered before the next is taken.
+    pub(crate) fn take_reads(&mut self) -> Vec<Read> {
+        self.reads.take()
+    }
+
+    pub(crate) fn deliver(&mut self, read: &Read, value: Option<Vec<u8>>, now: Timestamp) -> Result<()> {
+        self.reads.count_delivered();
+        if self.wiring.dispatch.place(read.host) != Place::Loading {
+            return Ok(());
+        }
+        if read.is_still_wanted(self.hosts.get(read.host)) {
+            let value = value.ok_or_else(|| read.key.damaged("it is missing"))?;
+            match read.wanted {
+                Wanted::Rules(_, digest) => drop(self.rules.insert(digest, &value)),
+                Wanted::Front(lane) => {
+                    if !self.hosts.load_head(read.host, lane, value) {
+                        return Err(read.key.damaged("it does not hold the queue's entries"));
+                    }
+                }
+            }
+        }
+        self.hosts.disengage(read.host, &mut self.wiring, now);
+        Ok(())
+    }
+
+    // Partitions.
+
+    /// Takes on the partitions that have been read back.
+    pub(crate) fn adopt(&mut self, recovered: Recovered, terms: Handover, now: Timestamp) {
+        let Recovered { writer, partitions, hosts, usage, journal } = recovered;
+        partitions.iter().for_each(|&partition| self.wiring.ownership.hold(partition));
+        if self.wiring.journal.is_new_journal_of(writer) {
+            self.wiring.journal.resume(journal, terms.recovered_at, terms.distrust_before);
+            self.hosts.resume(hosts, usage, terms, &mut self.wiring, now);
+        } else {
+            self.wiring.journal.cluster_writes().adopted.extend(partitions);
+            self.hosts.adopt(hosts, usage, terms, &mut self.wiring, now);
+        }
+        self.share_rate_cap(now);
+    }
+
+    /// A node's part of the cap is its part of the partitions, so the parts never add up to more.
+    fn share_rate_cap(&mut self, now: Timestamp) {
+        let Some(rate) = self.settings().politeness.max_rate else { return };
+        let share = self.wiring.ownership.held().count() as f64 / PARTITIONS as f64;
+        self.wiring.dispatch.set_rate_cap(rate * share, &self.hosts.environment().limiter_clock, now);
+    }
+
+    /// Checkpoints and drops the leaving partitions that have nothing in flight.
+    fn hand_over_partitions(&mut self, now: Timestamp) {
+        if !self.wiring.ownership.is_changing() {
+            return;
+        }
+        self.expire_leases(now);
+        let mut is_in_flight = [false; PARTITIONS];
+        self.leases()
+            .iter()
+            .for_each(|lease| is_in_flight[self.hosts.get(lease.host).partition().index()] = true);
+        let quiet = self.wiring.ownership.leaving().filter(|partition| !is_in_flight[partition.index()]);
+        let going: Vec<Partition> = quiet.take(HANDED_OVER_AT_ONCE).collect();
+        if going.is_empty() {
+            return;
+        }
+        let ids = self.hosts.ids(|host| going.binary_search(&host.partition()).is_ok());
+        let mut next_work = vec![Timestamp::MAX; PARTITIONS];
+        for &id in &ids {
+            let soonest = &mut next_work[self.hosts.get(id).partition().index()];
+            *soonest = self.hosts.plan(id, &self.wiring.dispatch, now).awaited_at.min(*soonest);
+        }
+        for id in ids {
+            self.hosts.checkpoint(id, &mut self.wiring.journal);
+            self.hosts.evict(id, &mut self.wiring, now);
+        }
+        for partition in going {
+            self.wiring.ownership.give_up(partition);
+            let wait = time_until(next_work[partition.index()], now);
+            self.wiring.journal.cluster_writes().released.push((partition, wait));
+        }
+        self.share_rate_cap(now);
+    }
+
+    /// Acts on messages from other nodes. The next commit deletes them from the inbox.
+    pub(crate) fn receive(&mut self, delivery: &Delivery, now: Timestamp) -> Result<()> {
+        let partition = delivery.partition;
+        self.wiring.journal.cluster_writes().collected.push((partition, delivery.id));
+        delivery.for_each(|message| match message {
+            _ if !self.wiring.ownership.holds(partition) => self.send(partition, &message),
+            Message::Arrival(arrival) => _ = self.add(&arrival, now),
+            Message::RobotsOutcome(robots_url, outcome) => self.conclude_robots(robots_url, outcome, now),
+            Message::Command(host, command) => self.command(host, command, now),
+            Message::RetryFailed => self.retry_failed(|other| other == partition, now),
+        })
+    }
+
+    // Questions.
+
+    /// See [`HostTable::add_to_stats`].
+    pub(crate) fn add_to_stats(
+        &mut self,
+        blocks: (usize, usize),
+        stats: &mut Stats,
+        now: Timestamp,
+    ) -> Option<usize> {
+        self.hosts.add_to_stats(blocks, stats, &self.wiring.dispatch, now)
+    }
+
+    pub(crate) fn held_hosts(&self, time: Reading) -> impl Iterator<Item = HostReport> {
+        self.hosts.held(&self.wiring.dispatch, time)
+    }
+
+    pub(crate) fn look_up(&self, address: &Address, time: Reading) -> Lookup {
+        Lookup::new(&self.hosts, &self.wiring, self.agent(), address, time)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn check_invariants(&self, now: Timestamp) {
+        self.hosts.check_invariants(&self.wiring, now);
     }
 }

@@ -1,54 +1,47 @@
 use std::time::Duration;
 
 use robots_policy::Agent;
-use serde::{Deserialize, Serialize};
 
-/// What a site can tell about a crawl. It is saved with the state, and all nodes of a cluster share it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Conduct {
-    /// The agent's name, then its fallbacks.
-    pub(crate) names: Vec<String>,
-    pub(crate) delay: Duration,
-    pub(crate) slowdown: f64,
-    pub(crate) max_rate: Option<f64>,
-    pub(crate) max_per_address: u32,
-    pub(crate) allow_when_unreachable: bool,
-}
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::current::Politeness;
 
-impl Conduct {
+impl Politeness {
     /// Each setting in which `self` differs from `other`: its name, and the two values.
     pub(crate) fn differences(&self, other: &Self) -> Vec<(&'static str, String, String)> {
-        let describe = |conduct: &Self| {
+        let describe = |politeness: &Self| {
             [
-                ("agent", conduct.names.join(", ")),
-                ("delay", format!("{}s", conduct.delay.as_secs_f64())),
-                ("slowdown", conduct.slowdown.to_string()),
-                ("rate cap", conduct.max_rate.map_or("none".into(), |rate| rate.to_string())),
-                ("limit per address", conduct.max_per_address.to_string()),
-                ("allow_when_unreachable", conduct.allow_when_unreachable.to_string()),
+                ("agent", politeness.names.join(", ")),
+                ("delay", format!("{}s", politeness.delay.as_secs_f64())),
+                ("slowdown", politeness.slowdown.to_string()),
+                ("rate cap", politeness.max_rate.map_or("none".into(), |rate| rate.to_string())),
+                ("limit per address", politeness.max_per_address.to_string()),
+                ("allow_when_unreachable", politeness.allow_when_unreachable.to_string()),
             ]
         };
         let pairs = describe(self).into_iter().zip(describe(other)).filter(|(this, other)| this != other);
         pairs.map(|((name, this), (_, other))| (name, this, other)).collect()
     }
 
-    pub(crate) fn agent(&self) -> crate::error::Result<Agent> {
+    pub(crate) fn agent(&self) -> Result<Agent> {
         let mut names = self.names.iter();
         Agent::new(names.next().map_or("", String::as_str))
             .and_then(|agent| names.try_fold(agent, |agent, name| agent.or(name)))
-            .map_err(|error| crate::Error::new(crate::ErrorKind::InvalidInput, error))
+            .map_err(|error| Error::new(ErrorKind::InvalidInput, error))
     }
 }
 
 /// Everything that the builder sets. Its methods say what each means.
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
-    pub(crate) conduct: Conduct,
+    pub(crate) politeness: Politeness,
     pub(crate) max_wait: Duration,
     pub(crate) lease_time: Duration,
     pub(crate) max_tries: u8,
     pub(crate) revisit_after: Option<Duration>,
     pub(crate) max_pages_per_host: Option<u32>,
+    pub(crate) max_pages_per_domain: Option<u32>,
+    pub(crate) max_hosts_per_domain: Option<u32>,
+    pub(crate) max_in_flight: Option<u32>,
     pub(crate) max_queries_per_path: Option<u32>,
     pub(crate) queue_memory: usize,
     pub(crate) rules_memory: usize,
@@ -56,12 +49,15 @@ pub(crate) struct Settings {
     pub(crate) has_resolver: bool,
     /// It adds, inspects and steers, but never leases.
     pub(crate) is_console: bool,
+    /// Every part's invariants are checked after every step.
+    #[cfg(test)]
+    pub(crate) checks_invariants: bool,
 }
 
 impl Settings {
     pub(crate) fn new(agent: &str) -> Self {
         Self {
-            conduct: Conduct {
+            politeness: Politeness {
                 names: vec![agent.to_owned()],
                 delay: Duration::from_secs(1),
                 slowdown: 2.0,
@@ -74,12 +70,17 @@ impl Settings {
             max_tries: 4,
             revisit_after: None,
             max_pages_per_host: None,
+            max_pages_per_domain: None,
+            max_hosts_per_domain: None,
+            max_in_flight: None,
             max_queries_per_path: None,
             queue_memory: 160 << 20,
             rules_memory: 32 << 20,
             takeover: Duration::from_secs(30),
             has_resolver: false,
             is_console: false,
+            #[cfg(test)]
+            checks_invariants: false,
         }
     }
 }

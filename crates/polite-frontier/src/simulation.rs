@@ -3,18 +3,21 @@
 //! `SEEDS=17 cargo test -p polite-frontier --lib simulation` replays one seed with a trace, and `SEEDS=0..100000`
 //! runs a range. `NODES=100` sets the size of the cluster.
 
+mod audit;
 mod checker;
 mod crawler;
 pub(crate) mod database;
 mod disk;
 mod scenario;
 mod web;
+mod world;
 
 use std::ops::Range;
 use std::time::Duration;
 
 use checker::Promise;
-use scenario::{Sabotage, Scenario};
+use scenario::Scenario;
+use world::Sabotage;
 
 fn seeds(usual: Range<u64>) -> Range<u64> {
     let Ok(given) = std::env::var("SEEDS") else { return usual };
@@ -33,8 +36,8 @@ fn check(seeds: Range<u64>, nodes: usize) {
         // On a thread of its own, so that a seed that panics or spins is still named.
         let (sender, receiver) = std::sync::mpsc::channel();
         std::thread::spawn(move || sender.send(Scenario { seed, nodes, sabotage: None }.run()));
-        let patience = Duration::from_secs(10) * (nodes * nodes) as u32;
-        let tally = receiver.recv_timeout(patience).unwrap_or_else(|error| panic!("{error}; {replay}"));
+        let limit = Duration::from_secs(10) * (nodes * nodes) as u32;
+        let tally = receiver.recv_timeout(limit).unwrap_or_else(|error| panic!("{error}; {replay}"));
         assert!(tally.broken.is_empty(), "{:#?}\n{replay}", &tally.broken[..tally.broken.len().min(5)]);
         (requests, days, deaths) = (requests + tally.requests, days + tally.days, deaths + tally.deaths);
     }

@@ -1,103 +1,13 @@
 //! Where commits go. A store keeps sealed bytes under keys, and knows nothing of what they mean.
 
-mod batch;
+pub(crate) mod batch;
 #[cfg_attr(not(any(test, feature = "postgres")), allow(dead_code, reason = "only PostgreSQL implements it"))]
-mod cluster;
-mod folder;
-mod memory;
+pub(crate) mod cluster;
+pub(crate) mod folder;
+pub(crate) mod interface;
+mod marker;
+pub(crate) mod memory;
 #[cfg(feature = "postgres")]
-mod postgres;
+pub(crate) mod postgres;
 #[cfg(test)]
 mod tests;
-
-use std::ops::Range;
-
-pub(crate) use batch::Batch;
-#[cfg(any(test, feature = "postgres"))]
-pub(crate) use cluster::Beat;
-pub(crate) use cluster::{Cluster, Letter, Pulse, Snapshot, Tenancy};
-pub(crate) use folder::Folder;
-use futures::future::BoxFuture;
-pub(crate) use memory::Memory;
-#[cfg(feature = "postgres")]
-pub(crate) use postgres::Postgres;
-
-use crate::error::Result;
-use crate::record::{Key, unseal};
-
-/// What every call to a store returns.
-///
-/// Once polled, it must be polled to its end or dropped. Calls share a connection, whose answers come in
-/// order, so one that is set aside holds up all later ones.
-pub(crate) type Call<'a, T> = BoxFuture<'a, Result<T>>;
-
-/// The first records of a range, in order.
-#[derive(Default)]
-pub(crate) struct Page {
-    pub(crate) records: Vec<(Key, Vec<u8>)>,
-    pub(crate) is_last: bool,
-}
-
-impl Page {
-    const SIZE: usize = 4 << 20;
-
-    fn fill<E>(records: impl Iterator<Item = Result<(Key, Vec<u8>), E>>) -> Result<Self, E> {
-        let (mut page, mut size) = (Self::default(), 0);
-        for record in records {
-            let (key, value) = record?;
-            size += key.0.len() + value.len();
-            page.records.push((key, value));
-            if size >= Self::SIZE {
-                return Ok(page);
-            }
-        }
-        Ok(Self { is_last: true, ..page })
-    }
-}
-
-pub(crate) trait Reader: Send + Sync {
-    fn get<'a>(&'a self, keys: &'a [Key]) -> Call<'a, Vec<Option<Vec<u8>>>>;
-
-    fn scan(&self, range: Range<Key>) -> Call<'_, Page>;
-}
-
-/// The store of a crawl on one machine.
-pub(crate) trait Store: Reader {
-    /// Saves all of the batch or none of it, except that a crash may leave a deleted chunk behind.
-    fn commit(&self, batch: Batch) -> Call<'_, ()>;
-
-    /// Lets go of the state, so that it can be opened again.
-    fn close(&self) -> Call<'_, ()>;
-}
-
-impl dyn Reader + '_ {
-    pub(crate) async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>> {
-        let values = keys.iter().zip(self.get(keys).await?);
-        values.map(|(key, value)| value.map(|value| unseal(key, value)).transpose()).collect()
-    }
-
-    pub(crate) async fn read_one(&self, key: &Key) -> Result<Option<Vec<u8>>> {
-        Ok(self.read(std::slice::from_ref(key)).await?.pop().flatten())
-    }
-
-    /// Gives `each` every record of a range, in order.
-    pub(crate) async fn read_all(
-        &self,
-        range: Range<Key>,
-        mut each: impl FnMut(&Key, Vec<u8>) -> Result<()>,
-    ) -> Result<()> {
-        let (end, mut page) = (range.end.clone(), self.scan(range).await?);
-        loop {
-            let next = page.records.last().filter(|_| !page.is_last).map(|(key, _)| key.successor());
-            let next = futures::future::OptionFuture::from(next.map(|start| self.scan(start..end.clone())));
-            // The store reads the next page while this one is decoded.
-            let decode = async {
-                page.records.into_iter().try_for_each(|(key, value)| each(&key, unseal(&key, value)?))
-            };
-            let (next, decoded) = futures::join!(next, decode);
-            decoded?;
-            let Some(next) = next else { return Ok(()) };
-            page = next?;
-        }
-    }
-}

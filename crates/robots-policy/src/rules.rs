@@ -94,11 +94,15 @@ impl Rules {
     /// A URL or path without the query parameters that `Clean-param` says mean nothing there, or `None`
     /// if it has none. URLs that reduce alike are one page. [`check`](Self::check) the URL as found first.
     pub fn reduce(&self, url: impl AsRef<str>) -> Option<String> {
-        self.extras
-            .as_ref()
-            .filter(|extras| !extras.clean_params.is_empty())?
-            .clean_params
-            .reduce(url.as_ref())
+        self.reduce_with_cost(url).0
+    }
+
+    /// As [`reduce`](Self::reduce), with the work that it caused, in the steps of [`Verdict::cost`].
+    pub fn reduce_with_cost(&self, url: impl AsRef<str>) -> (Option<String>, u32) {
+        match &self.extras {
+            Some(extras) if !extras.clean_params.is_empty() => extras.clean_params.reduce(url.as_ref()),
+            _ => (None, 0),
+        }
     }
 
     /// The first valid `Host` line. The directive is obsolete and never changes a verdict.

@@ -1,30 +1,35 @@
 //! A crawl on one machine: it owns every partition, and goes on with its own journal.
 
-use futures::TryFutureExt;
-use robots_policy::Timestamp;
+use std::sync::Arc;
 
-use super::{Shared, keeper, restore};
-use crate::clock::{Clock, Reading, Wall, timestamp};
+use futures::TryFutureExt;
+
+use super::shared::{Shared, Storage};
+use super::{restore, writer};
+use crate::clock::{Clock, Wall, timestamp};
+use crate::commit::journal::HEADER_LASTS;
 use crate::error::Result;
-use crate::record::{self, Header, Key, Partition};
-use crate::scheduler::{Handover, Scheduler};
-use crate::settings::{Conduct, Settings};
-use crate::store::{Reader, Store};
+use crate::format::codec::encode;
+use crate::format::current::{Header, Politeness};
+use crate::format::key::{Key, Partition};
+use crate::host::state::Handover;
+use crate::scheduler::Scheduler;
+use crate::settings::Settings;
+use crate::store::interface::{Reader, Store};
 
 const WRITER: u64 = 0;
 
 pub(super) async fn open(
     mut settings: Settings,
-    reader: &dyn Reader,
+    store: &Arc<dyn Store>,
     wall: Wall,
     new_seed: u64,
 ) -> Result<Shared> {
-    let saved_seed =
-        reader.read_one(&Key::seed()).await?.map(|it| record::decode(&Key::seed(), &it)).transpose()?;
-    let saved: Option<Conduct> =
-        reader.read_one(&Key::conduct()).await?.map(|it| record::decode(&Key::conduct(), &it)).transpose()?;
+    let reader: &dyn Reader = &**store;
+    let saved_seed: Option<u64> = reader.read_value(&Key::seed()).await?;
+    let saved: Option<Politeness> = reader.read_value(&Key::politeness()).await?;
     if let Some(saved) = saved.as_ref().filter(|_| settings.is_console) {
-        settings.conduct = saved.clone();
+        settings.politeness = saved.clone();
     }
     let seed = saved_seed.unwrap_or(new_seed);
     let partitions: Vec<_> = Partition::all().map(|partition| (partition, 0)).collect();
@@ -32,55 +37,62 @@ pub(super) async fn open(
     let notes = restore::notes(reader, 0).await?;
 
     let wall_now = timestamp(wall());
-    let first =
-        Header { written: Reading { now: wall_now, wall: wall_now }, at_rest: true, ..Header::default() };
-    let last = recovery.last_header.unwrap_or(first);
+    let first = Header { now: wall_now, wall: wall_now, at_rest: true, ..Header::default() };
+    let last = recovery.last_header().unwrap_or(first);
     let now = restore::resume_clock(&last, wall_now);
     let clock = Clock::starting_at(now, wall);
-    let is_renamed = saved.as_ref().is_some_and(|saved| saved.names != settings.conduct.names);
+    let is_renamed = saved.as_ref().is_some_and(|saved| saved.names != settings.politeness.names);
+    let recovered_at = if last.at_rest { last.recovered_at } else { now };
     let terms = Handover {
         their_now: now,
-        recovered_at: if last.at_rest { last.recovered_at } else { now },
-        distrust_before: if is_renamed || wall_now < last.written.wall { now } else { last.distrust_before },
+        recovered_at,
+        leased_until: recovered_at + HEADER_LASTS,
+        distrust_before: if is_renamed || wall_now < last.wall { now } else { last.distrust_before },
     };
 
-    let mut scheduler = Scheduler::new(settings.clone(), settings.conduct.agent()?, seed, WRITER);
-    scheduler.adopt(recovery, terms, now);
-    let journal = &mut scheduler.journal;
-    (journal.recovered_at, journal.distrust_before) = (terms.recovered_at, terms.distrust_before);
-    // From this header on, an end without a farewell is a crash.
-    journal.wants_header = !settings.is_console;
+    let mut scheduler = Scheduler::new(settings.clone(), settings.politeness.agent()?, seed, WRITER);
+    scheduler.adopt(recovery.finish(), terms, now);
+    let journal = scheduler.journal_mut();
     if saved_seed.is_none() {
-        journal.batch.put(Key::seed(), record::encode(&seed));
+        journal.write(Key::seed(), Some(encode(&seed)));
     }
-    if !settings.is_console && saved.as_ref() != Some(&settings.conduct) {
-        for (name, was, now) in saved.iter().flat_map(|saved| saved.differences(&settings.conduct)) {
-            tracing::warn!("the {name} is now {now}; in the last run it was {was}");
+    if !settings.is_console {
+        // This header is not at rest. If no later one is, the next start knows that this run crashed.
+        journal.request_header();
+        if saved.as_ref() != Some(&settings.politeness) {
+            for (name, was, now) in saved.iter().flat_map(|saved| saved.differences(&settings.politeness)) {
+                tracing::warn!("the {name} is now {now}; in the last run it was {was}");
+            }
+            journal.write(Key::politeness(), Some(encode(&settings.politeness)));
         }
-        journal.batch.put(Key::conduct(), record::encode(&settings.conduct));
     }
-    Ok(Shared::new(scheduler, clock, notes, None))
+    Ok(Shared::new(scheduler, clock, notes, Storage::Alone(Arc::downgrade(store))))
 }
 
 pub(super) async fn run(shared: &Shared, store: &dyn Store) -> Result<()> {
     shared.update(|state, _| state.is_started = true);
-    let kept = keep(shared, store).await;
-    kept.and(store.close().await)
+    let written = write_until_closed(shared, store).await;
+    written.and(store.close().await)
 }
 
-async fn keep(shared: &Shared, store: &dyn Store) -> Result<()> {
+async fn write_until_closed(shared: &Shared, store: &dyn Store) -> Result<()> {
     loop {
-        keeper::wait_for_chores(shared).await;
-        let is_last = shared.drive(|state, _| {
-            let scheduler = &mut state.scheduler;
-            // A console that has only looked writes nothing.
-            let has_written = !scheduler.settings.is_console || scheduler.journal.saved_at > Timestamp::ZERO;
-            scheduler.journal.wants_header |= state.closing.is_some() && has_written;
-            state.closing.is_some() && !(has_written && scheduler.shorten_journal())
-        });
-        keeper::round(shared, store, |batch| store.commit(batch).map_ok(|()| true)).await?;
+        writer::wait_for_work(shared).await;
+        let is_last =
+            shared.drive(|state, _| state.closing.is_some() && !prepare_to_stop(&mut state.scheduler));
+        writer::round(shared, store, |batch| store.commit(batch).map_ok(|()| true)).await?;
         if is_last {
             return Ok(());
         }
     }
+}
+
+/// Asks for a last header, and returns whether more commits should come before it.
+fn prepare_to_stop(scheduler: &mut Scheduler) -> bool {
+    let has_only_looked = scheduler.settings().is_console && !scheduler.journal().has_committed_in_this_run();
+    if has_only_looked {
+        return false;
+    }
+    scheduler.journal_mut().request_header();
+    scheduler.shorten_journal()
 }

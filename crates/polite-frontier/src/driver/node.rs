@@ -1,4 +1,4 @@
-//! One node of a cluster: it keeps its claim, takes on and gives up partitions, and collects its mail.
+//! One node of a cluster: it keeps its claim, takes on and gives up partitions, and reads its inbox.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -8,19 +8,26 @@ use futures::FutureExt;
 use robots_policy::Timestamp;
 use tokio::sync::mpsc;
 
-use super::patience::Patient;
 use super::restore::{self, Group};
-use super::{Shared, keeper};
+use super::retry::Retrying;
+use super::shared::{Shared, State, Storage};
+use super::writer;
 use crate::clock::{Clock, Wall, time_until};
 use crate::error::{Error, ErrorKind, Result};
-use crate::record::{self, Key, PARTITIONS, Partition, seal, unseal};
+use crate::format::codec::encode;
+use crate::format::current::Politeness;
+use crate::format::envelope::{seal, unseal};
+use crate::format::key::{Key, PARTITIONS, Partition};
 use crate::scheduler::Scheduler;
-use crate::settings::{Conduct, Settings};
-use crate::store::{Batch, Cluster, Pulse, Reader, Tenancy};
+use crate::settings::Settings;
+use crate::store::batch::Batch;
+use crate::store::cluster::{Cluster, Heartbeat, Renewal, StoredPartition};
+use crate::store::interface::Reader;
 
-/// Mail waits for a beat, so this is also how long a link takes to reach another node.
-const SLOWEST_BEAT: Duration = Duration::from_millis(250);
-/// A node that has not been heard by then renews nothing, so that no request outlives its claim.
+/// Messages wait for a heartbeat, so this is also how long a link takes to reach another node.
+const SLOWEST_HEARTBEAT: Duration = Duration::from_millis(250);
+/// After these shares of the takeover time without a renewal, a node stops granting, and then ends its leases.
+/// So no request outlives its claim.
 const GRANTS_STOP: f64 = 0.5;
 const LEASES_END: f64 = 0.8;
 
@@ -29,7 +36,7 @@ async fn agree<T: serde::Serialize + serde::de::DeserializeOwned>(
     key: Key,
     ours: &T,
 ) -> Result<T> {
-    record::decode(&key, &unseal(&key, cluster.agree(&key, &seal(record::encode(ours))).await?)?)
+    key.decode(&unseal(&key, cluster.agree(&key, &seal(encode(ours))).await?)?)
 }
 
 pub(super) async fn open(
@@ -41,9 +48,9 @@ pub(super) async fn open(
     let reader: &dyn Reader = &*cluster;
     let seed = agree(&*cluster, Key::seed(), &new_seed).await?;
     if !settings.is_console {
-        let differences = agree::<Conduct>(&*cluster, Key::conduct(), &settings.conduct)
+        let differences = agree::<Politeness>(&*cluster, Key::politeness(), &settings.politeness)
             .await?
-            .differences(&settings.conduct);
+            .differences(&settings.politeness);
         if !differences.is_empty() {
             let describe = |(name, theirs, ours)| format!("the crawl's {name} is {theirs}, not {ours}");
             let differences: Vec<_> = differences.into_iter().map(describe).collect();
@@ -53,22 +60,22 @@ pub(super) async fn open(
             );
             return Err(Error::new(ErrorKind::SettingsDiffer, why));
         }
-    } else if let Some(saved) = reader.read_one(&Key::conduct()).await? {
-        settings.conduct = record::decode(&Key::conduct(), &saved)?;
+    } else if let Some(saved) = reader.read_value(&Key::politeness()).await? {
+        settings.politeness = saved;
     }
     let notes = restore::notes(reader, 0).await?;
     let clock = Clock::starting_at(cluster.now().await?, wall);
-    let scheduler = Scheduler::new(settings.clone(), settings.conduct.agent()?, seed, 0);
-    Ok(Shared::new(scheduler, clock, notes, Some(cluster)))
+    let scheduler = Scheduler::new(settings.clone(), settings.politeness.agent()?, seed, 0);
+    Ok(Shared::new(scheduler, clock, notes, Storage::Cluster(cluster)))
 }
 
 pub(super) async fn run(shared: &Shared, cluster: &dyn Cluster) -> Result<()> {
-    let Settings { is_console, takeover, .. } = shared.lock().scheduler.settings;
-    let cluster = &Patient::new(cluster, !is_console);
+    let Settings { is_console, takeover, .. } = *shared.lock().scheduler.settings();
+    let cluster = &Retrying::new(cluster, !is_console);
     let term = |node| Term { shared, cluster, node, takeover, last_release: AtomicU64::new(0) };
     if is_console {
         shared.update(|state, _| state.is_started = true);
-        return term(None).keep().await.map(drop);
+        return term(None).write().await.map(drop);
     }
     loop {
         let node = cluster.call(|it| it.join(takeover, shared.clock.now())).await?;
@@ -76,21 +83,23 @@ pub(super) async fn run(shared: &Shared, cluster: &dyn Cluster) -> Result<()> {
         let (term, (claims, to_adopt)) = (term(Some(node)), mpsc::unbounded_channel());
         let end = tokio::select! {
             biased;
-            end = term.beat(node, claims) => end,
-            end = term.keep() => end,
+            end = term.keep_claim(node, claims) => end,
+            end = term.write() => end,
             end = term.adopt(to_adopt) => end,
         };
         let end = match end {
             // A successor changes the records under a node that has yet to learn of its eviction.
-            Err(_) if matches!(cluster.call(|it| it.beat(term.pulse(node))).await, Ok(None)) => End::Evicted,
+            Err(_) if matches!(cluster.call(|it| it.renew(term.heartbeat(node))).await, Ok(None)) => {
+                End::Evicted
+            }
             end => end?,
         };
         match end {
             // With a request in flight, the others must wait until it cannot be.
-            End::Closed if shared.lock().scheduler.in_flight() > 0 => return Ok(()),
+            End::Closed if shared.lock().scheduler.leases().len() > 0 => return Ok(()),
             End::Closed => return cluster.call(|it| it.leave(node)).await,
             End::Evicted => {
-                shared.update(|state, _| state.scheduler.custody.grant_until = Timestamp::ZERO);
+                shared.update(|state, _| state.scheduler.ownership().stop_grants());
                 tracing::warn!(
                     "this node was silent for too long and its hosts were taken over; joining again"
                 );
@@ -107,7 +116,7 @@ enum End {
 /// The time that a node spends under one number.
 struct Term<'a> {
     shared: &'a Shared,
-    cluster: &'a Patient<'a>,
+    cluster: &'a Retrying<'a>,
     node: Option<u64>,
     takeover: Duration,
     /// The last commit that gave up a partition.
@@ -115,63 +124,75 @@ struct Term<'a> {
 }
 
 /// Claimed partitions, and when the database told of them.
-type Claims = (Vec<Tenancy>, Timestamp);
+type Claims = (Vec<StoredPartition>, Timestamp);
 
 impl Term<'_> {
-    async fn beat(&self, node: u64, claims: mpsc::UnboundedSender<Claims>) -> Result<End> {
+    async fn keep_claim(&self, node: u64, claims: mpsc::UnboundedSender<Claims>) -> Result<End> {
         loop {
             let answer = self.cluster.call(|cluster| {
-                let pulse = self.pulse(node);
-                cluster.beat(pulse).map(move |beat| Ok((pulse.now, beat?))).boxed()
+                let heartbeat = self.heartbeat(node);
+                cluster.renew(heartbeat).map(move |renewal| Ok((heartbeat.now, renewal?))).boxed()
             });
-            let (sent, Some(mut beat)) = answer.await? else { return Ok(End::Evicted) };
+            let (sent_at, Some(renewal)) = answer.await? else { return Ok(End::Evicted) };
             self.shared.update(|state, time| {
-                // Leases that ran out meanwhile must not come back to life.
-                state.scheduler.expire_leases(time.now);
-                let custody = &mut state.scheduler.custody;
-                custody.grant_until = sent + self.takeover.mul_f64(GRANTS_STOP);
-                custody.void_at = sent + self.takeover.mul_f64(LEASES_END);
-                // An answer from before a release may still name the partition as ours.
-                let is_current = beat.last_commit >= self.last_release.load(Relaxed);
-                beat.claims.retain(|claim| is_current && custody.claim(claim.partition));
-                custody.shed(beat.share);
-                state.has_news |=
-                    beat.has_mail || beat.notes > state.notes.len() as u64 || custody.is_changing();
-                state.others = Some((beat.last_commit, sent + beat.next_work));
-                state.is_started |= !custody.is_changing();
-                if !beat.claims.is_empty() {
-                    let _ = claims.send((beat.claims, time.now));
+                let claimed = self.take_renewal(state, renewal, sent_at, time.now);
+                if !claimed.is_empty() {
+                    let _ = claims.send((claimed, time.now));
                 }
             });
-            tokio::time::sleep(SLOWEST_BEAT.min(self.takeover / 10)).await;
+            tokio::time::sleep(SLOWEST_HEARTBEAT.min(self.takeover / 10)).await;
         }
     }
 
-    fn pulse(&self, node: u64) -> Pulse {
+    /// Returns the partitions that are newly ours.
+    fn take_renewal(
+        &self,
+        state: &mut State,
+        renewal: Renewal,
+        sent_at: Timestamp,
+        now: Timestamp,
+    ) -> Vec<StoredPartition> {
+        // Leases that ran out meanwhile must not come back to life.
+        state.scheduler.expire_leases(now);
+        let ownership = state.scheduler.ownership();
+        ownership
+            .renew(sent_at + self.takeover.mul_f64(GRANTS_STOP), sent_at + self.takeover.mul_f64(LEASES_END));
+        // An answer from before a release may still name the partition as ours.
+        let is_current = renewal.last_commit >= self.last_release.load(Relaxed);
+        let mut claimed = renewal.claims;
+        claimed.retain(|claim| is_current && ownership.claim(claim.partition));
+        ownership.shed(renewal.share);
+        let is_changing = ownership.is_changing();
+        state.has_news |= renewal.has_messages || renewal.notes > state.notes.len() as u64 || is_changing;
+        state.others = Some((renewal.last_commit, sent_at + renewal.next_work));
+        state.is_started |= !is_changing;
+        claimed
+    }
+
+    fn heartbeat(&self, node: u64) -> Heartbeat {
         self.shared.drive(|state, time| {
-            let next_work = time_until(
-                state.scheduler.next_work(time.now, time.now + state.scheduler.settings.max_wait),
-                time.now,
-            );
-            Pulse {
+            let (scheduler, now) = (&state.scheduler, time.now);
+            let has_unsaved_work = scheduler.journal().pending_commit().is_some();
+            let next_work = if has_unsaved_work { now } else { scheduler.next_awaited_work(now) };
+            Heartbeat {
                 node,
-                now: time.now,
-                next_work,
-                last_commit: state.scheduler.journal.committed,
+                now,
+                next_work: time_until(next_work, now),
+                last_commit: scheduler.journal().committed(),
                 is_leaving: state.closing.is_some(),
             }
         })
     }
 
     async fn adopt(&self, mut claims: mpsc::UnboundedReceiver<Claims>) -> Result<End> {
-        let seed = self.shared.lock().scheduler.seed;
-        while let Some((tenancies, told_at)) = claims.recv().await {
-            for group in Group::all(tenancies, PARTITIONS) {
-                let recovery = group.read(self.cluster, seed, |_| true).await?;
+        let seed = self.shared.lock().scheduler.seed();
+        while let Some((partitions, told_at)) = claims.recv().await {
+            for group in Group::all(partitions, PARTITIONS) {
+                let recovered = group.read(self.cluster, seed, |_| true).await?;
                 self.read_notes().await?;
                 self.shared.update(|state, time| {
-                    state.scheduler.adopt(recovery, group.terms(told_at, time.now), time.now);
-                    state.is_started |= !state.scheduler.custody.is_changing();
+                    state.scheduler.adopt(recovered, group.terms(told_at, time.now), time.now);
+                    state.is_started |= !state.scheduler.ownership().is_changing();
                     state.has_news = true;
                 });
             }
@@ -179,25 +200,25 @@ impl Term<'_> {
         Ok(End::Evicted)
     }
 
-    async fn keep(&self) -> Result<End> {
+    async fn write(&self) -> Result<End> {
         loop {
-            keeper::wait_for_chores(self.shared).await;
+            writer::wait_for_work(self.shared).await;
             let is_closing = self.shared.lock().closing.is_some();
             if self.shared.drive(|state, _| std::mem::take(&mut state.has_news)) && !is_closing {
-                self.collect_mail().await?;
+                self.read_inbox().await?;
             }
             if is_closing {
-                self.shared.drive(|state, _| state.scheduler.custody.shed(0));
+                self.shared.drive(|state, _| state.scheduler.ownership().shed(0));
             }
-            let before = self.shared.lock().scheduler.journal.committed;
-            if !keeper::round(self.shared, self.cluster, |batch| self.commit(batch)).await? {
+            let before = self.shared.lock().scheduler.journal().committed();
+            if !writer::round(self.shared, self.cluster, |batch| self.commit(batch)).await? {
                 return Ok(End::Evicted);
             }
             let has_committed = self.shared.drive(|state, _| {
-                let has_committed = state.scheduler.journal.committed > before;
+                let has_committed = state.scheduler.journal().committed() > before;
                 // A commit hands over only so many partitions.
                 state.has_news |=
-                    has_committed && self.last_release.load(Relaxed) == state.scheduler.journal.committed;
+                    has_committed && self.last_release.load(Relaxed) == state.scheduler.journal().committed();
                 has_committed
             });
             if is_closing && !has_committed {
@@ -210,37 +231,30 @@ impl Term<'_> {
         if self.node.is_none() {
             batch.writes.clear();
         }
-        if !batch.post.released.is_empty() {
+        if !batch.cluster.released.is_empty() {
             self.last_release.store(batch.sequence, Relaxed);
         }
         async move {
             let is_saved = self.cluster.call(|cluster| cluster.commit(self.node, &batch)).await?;
-            if !batch.post.notes.is_empty() {
+            if !batch.cluster.notes.is_empty() {
                 self.read_notes().await?;
             }
             Ok(is_saved)
         }
     }
 
-    /// The next commit deletes the letters, so this must not run again before it.
-    async fn collect_mail(&self) -> Result<()> {
-        let held: Vec<Partition> = self.shared.lock().scheduler.custody.held().collect();
-        let letters = self.cluster.call(|cluster| cluster.mail(&held, 0)).await?;
-        // After the mail, so that any note that was added before a URL is known when the URL is.
+    /// The next commit deletes the rows that it reads, so this must not run again before that.
+    async fn read_inbox(&self) -> Result<()> {
+        let held: Vec<Partition> = self.shared.lock().scheduler.ownership().held().collect();
+        let rows = self.cluster.call(|cluster| cluster.inbox(&held, 0)).await?;
+        // After the inbox, so that any note that was added before a URL is known when the URL is.
         self.read_notes().await?;
-        for letter in letters {
-            let bag = unseal(&Key::inbox(letter.partition), letter.bag)?;
-            let is_full = self.shared.update(|state, time| {
+        for row in rows {
+            let delivery = row.open()?;
+            self.shared.update(|state, time| {
                 state.has_news = true;
-                state.scheduler.journal.batch.post.collected.push((letter.partition, letter.id));
-                state
-                    .scheduler
-                    .receive(letter.partition, &bag, time.now)
-                    .map(|()| state.scheduler.journal.is_full())
+                state.scheduler.receive(&delivery, time.now)
             })?;
-            if is_full {
-                break;
-            }
         }
         Ok(())
     }

@@ -1,23 +1,27 @@
-//! Asking the caller's resolver for hosts' addresses.
+//! Asking the caller's resolver for hosts' addresses. The scheduler bounds how many it asks for at once.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 
-use super::{Resolver, Shared};
+use super::shared::Shared;
 
-const AT_ONCE: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) type Resolver = Arc<dyn Fn(String) -> BoxFuture<'static, Option<IpAddr>> + Send + Sync>;
 
 pub(super) async fn run(shared: &Shared, resolver: Option<Resolver>) -> Infallible {
     let Some(resolve) = resolver else { return std::future::pending().await };
     let mut lookups = FuturesUnordered::new();
     loop {
-        while lookups.len() < AT_ONCE {
-            let Some(name) = shared.lock().scheduler.next_to_resolve() else { break };
-            let lookup = tokio::time::timeout(PATIENCE, resolve(name.clone()));
+        // The lock is let go before the caller's code runs.
+        while let Some(name) = { shared.lock().scheduler.next_to_resolve() } {
+            let lookup = tokio::time::timeout(TIMEOUT, resolve(name.clone()));
             lookups.push(async move { (name, lookup.await.ok().flatten()) });
         }
         tokio::select! {
@@ -25,7 +29,7 @@ pub(super) async fn run(shared: &Shared, resolver: Option<Resolver>) -> Infallib
             Some((name, address)) = lookups.next() => {
                 shared.update(|state, time| state.scheduler.resolved(&name, address, time.now));
             }
-            () = shared.resolver.notified(), if lookups.len() < AT_ONCE => {}
+            () = shared.resolver.notified() => {}
         }
     }
 }

@@ -7,10 +7,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use robots_policy::Timestamp;
 
+use crate::commit::journal::HEADER_LASTS;
+use crate::commit::recovery::{Recovered, Recovery};
 use crate::error::Result;
-use crate::record::{Header, Key, Partition};
-use crate::scheduler::{Handover, Recovery};
-use crate::store::{Reader, Tenancy};
+use crate::format::current::Header;
+use crate::format::key::{Key, Partition};
+use crate::host::state::Handover;
+use crate::store::cluster::StoredPartition;
+use crate::store::interface::Reader;
 
 /// Partitions that are being read at once, which hides the round trips to a database.
 const READ_AHEAD: usize = 4;
@@ -54,21 +58,21 @@ pub(super) async fn notes(reader: &dyn Reader, skip: usize) -> Result<Vec<Arc<[u
 ///
 /// If the wall clock has gone back, no time is taken to have passed, so that no wait is cut short.
 pub(crate) fn resume_clock(last: &Header, wall: Timestamp) -> Timestamp {
-    last.written.now + (wall - last.written.wall)
+    last.now + (wall - last.wall)
 }
 
 /// Partitions of a cluster that one node last wrote, and that are read back together.
-pub(super) struct Group(Vec<Tenancy>);
+pub(super) struct Group(Vec<StoredPartition>);
 
 impl Group {
-    pub(super) fn all(tenancies: impl IntoIterator<Item = Tenancy>, largest: usize) -> Vec<Self> {
-        let mut by_writer = BTreeMap::<u64, Vec<Tenancy>>::new();
-        tenancies.into_iter().for_each(|tenancy| by_writer.entry(tenancy.writer).or_default().push(tenancy));
+    pub(super) fn all(partitions: impl IntoIterator<Item = StoredPartition>, largest: usize) -> Vec<Self> {
+        let mut by_writer = BTreeMap::<u64, Vec<StoredPartition>>::new();
+        partitions.into_iter().for_each(|stored| by_writer.entry(stored.writer).or_default().push(stored));
         by_writer.values().flat_map(|all| all.chunks(largest)).map(|some| Self(some.to_vec())).collect()
     }
 
     pub(super) fn partitions(&self) -> Vec<Partition> {
-        self.0.iter().map(|tenancy| tenancy.partition).collect()
+        self.0.iter().map(|stored| stored.partition).collect()
     }
 
     pub(super) async fn read(
@@ -76,17 +80,21 @@ impl Group {
         reader: &dyn Reader,
         seed: u64,
         with_seen: impl Fn(Partition) -> bool,
-    ) -> Result<Recovery> {
+    ) -> Result<Recovered> {
         let partitions: Vec<_> =
             self.0.iter().map(|it| (it.partition, it.first_record.unwrap_or(u64::MAX))).collect();
-        hosts(reader, (seed, self.0.first().map_or(0, |it| it.writer)), &partitions, with_seen).await
+        hosts(reader, (seed, self.0.first().map_or(0, |it| it.writer)), &partitions, with_seen)
+            .await
+            .map(Recovery::finish)
     }
 
     /// `told_at` is when the store's answer came. It spoke earlier, so every wait errs on the long side.
     pub(super) fn terms(&self, told_at: Timestamp, now: Timestamp) -> Handover {
+        let recovered_at = self.0.iter().map(|it| told_at - it.since_takeover).max().unwrap_or_default();
         Handover {
             their_now: self.0.iter().map(|it| it.their_now).min().unwrap_or(told_at) + (now - told_at),
-            recovered_at: self.0.iter().map(|it| told_at - it.since_takeover).max().unwrap_or_default(),
+            recovered_at,
+            leased_until: recovered_at + HEADER_LASTS,
             distrust_before: Timestamp::ZERO,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -10,24 +10,31 @@ use parking_lot::{Mutex, MutexGuard};
 use robots_policy::{Agent, Timestamp};
 use tokio::sync::{Notify, oneshot};
 
-use crate::address::Address;
 use crate::clock::{Clock, Reading};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
+use crate::report::Stats;
 use crate::scheduler::Scheduler;
-use crate::store::Cluster;
-use crate::{Explanation, Stats};
+use crate::store::cluster::Cluster;
+use crate::store::interface::Store;
 
 /// A jump of the wall clock this long is saved at once, so that a restart does not take it for time.
 const JUMP: Duration = Duration::from_secs(1);
 /// A forward leap of the wall clock this long may be a machine that slept, while its rules grew old.
 const LEAP: Duration = Duration::from_mins(1);
 
+/// Where the crawl is kept.
+pub(super) enum Storage {
+    /// Only the driver keeps the store open, so that a frontier that has failed lets go of it.
+    Alone(Weak<dyn Store>),
+    Cluster(Arc<dyn Cluster>),
+}
+
 pub(crate) struct Shared {
     state: Mutex<State>,
     pub(crate) clock: Clock,
     pub(crate) agent: Agent,
-    pub(crate) cluster: Option<Arc<dyn Cluster>>,
-    pub(super) keeper: Notify,
+    pub(super) storage: Storage,
+    pub(super) writer: Notify,
     pub(super) resolver: Notify,
 }
 
@@ -35,25 +42,23 @@ pub(crate) struct State {
     pub(crate) scheduler: Scheduler,
     last_reading: Reading,
     pub(crate) notes: Vec<Arc<[u8]>>,
-    pub(crate) is_sealed: bool,
+    is_sealed: bool,
     /// Calls to `add` that have more to add.
     pub(crate) adding: usize,
     /// A stream of leases has come to its end.
     pub(crate) is_drained: bool,
     pub(super) is_started: bool,
     /// Set by `close`: the figures at that moment.
-    pub(crate) closing: Option<Stats>,
-    /// Why the driver has stopped.
-    pub(crate) stopped: Option<Error>,
+    pub(super) closing: Option<Stats>,
+    /// How the driver has stopped: by a close that saved everything, or by an error.
+    stopped: Option<Result<()>>,
     /// When another node next has work, as of this commit of ours. `None` on one machine.
     pub(super) others: Option<(u64, Timestamp)>,
-    /// The cluster has mail or notes for us.
+    /// The cluster has messages or notes for us.
     pub(super) has_news: bool,
-    pub(super) questions: Vec<(Address, oneshot::Sender<Result<Explanation>>)>,
     /// In order of the commit that each waits for.
     receipts: VecDeque<(u64, oneshot::Sender<Result<()>>)>,
     watchers: Vec<Waker>,
-    pub(crate) notice_reader: Option<Waker>,
 }
 
 /// Resolves when some changes are saved, or to `false` if the node is evicted from its cluster first.
@@ -70,30 +75,36 @@ impl Future for Receipt {
 }
 
 impl State {
-    /// Fails once the frontier takes no more changes.
-    pub(crate) fn check_open(&self) -> Result<()> {
-        self.stopped.clone().or_else(|| self.closing.map(|_| Error::closed())).map_or(Ok(()), Err)
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped.is_some()
     }
 
-    /// The error that stopped the driver, unless that was a plain close.
+    /// The error that stopped the driver, if one has.
     pub(crate) fn failure(&self) -> Option<Error> {
-        self.stopped.clone().filter(|error| error.kind() != ErrorKind::Closed || self.closing.is_none())
+        self.stopped.clone()?.err()
+    }
+
+    /// Fails once the frontier takes no more changes.
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if self.is_stopped() || self.closing.is_some() {
+            return Err(self.failure().unwrap_or_else(Error::closed));
+        }
+        Ok(())
     }
 
     /// A receipt for all changes so far.
     pub(crate) fn receipt(&mut self) -> Receipt {
-        let ticket = self.scheduler.journal.ticket();
-        Receipt((self.scheduler.journal.committed < ticket).then(|| {
+        Receipt(self.scheduler.journal().pending_commit().map(|commit| {
             let (sender, receiver) = oneshot::channel();
-            self.receipts.push_back((ticket, sender));
+            self.receipts.push_back((commit, sender));
             receiver
         }))
     }
 
     pub(super) fn committed(&mut self, now: Timestamp) {
         self.scheduler.committed(now);
-        let committed = self.scheduler.journal.committed;
-        while let Some((_, sender)) = self.receipts.pop_front_if(|(ticket, _)| *ticket <= committed) {
+        let committed = self.scheduler.journal().committed();
+        while let Some((_, sender)) = self.receipts.pop_front_if(|(commit, _)| *commit <= committed) {
             let _ = sender.send(Ok(()));
         }
     }
@@ -101,19 +112,31 @@ impl State {
     /// Drops all that an evicted node held. It goes on under the number `node`.
     pub(super) fn start_over(&mut self, node: u64) {
         self.scheduler.start_over(node);
-        self.scheduler.custody.grant_until = Timestamp::ZERO;
         self.receipts.clear();
         self.others = Some((0, Timestamp::ZERO));
     }
 
-    /// Whether nothing is left to wait for.
-    pub(crate) fn is_finished(&self, now: Timestamp) -> bool {
-        let horizon = now + self.scheduler.settings.max_wait;
-        let is_far = |at: Timestamp| at > horizon || at == Timestamp::MAX;
+    /// Whether no more input will come, and nothing is left that the crawl stays alive for.
+    pub(crate) fn is_winding_down(&self, now: Timestamp) -> bool {
+        let is_far = |at: Timestamp| at == Timestamp::MAX || at > now + self.scheduler.settings().max_wait;
         self.is_sealed
             && self.adding == 0
-            && self.others.is_none_or(|(commit, at)| commit == self.scheduler.journal.committed && is_far(at))
-            && is_far(self.scheduler.next_work(now, horizon))
+            && self.others.is_none_or(|(_, next_work)| is_far(next_work))
+            && is_far(self.scheduler.next_awaited_work(now))
+    }
+
+    /// Whether nothing is leased or unsaved, and the cluster has answered since the last commit.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        let journal = self.scheduler.journal();
+        self.scheduler.leases().len() == 0
+            && journal.pending_commit().is_none()
+            && self.others.is_none_or(|(as_of_commit, _)| as_of_commit == journal.committed())
+    }
+
+    pub(crate) fn mark_drained(&mut self) {
+        self.is_drained = true;
+        self.wake_watchers();
+        self.scheduler.notices().wake_all();
     }
 
     /// Wakes the task at the next change.
@@ -127,30 +150,33 @@ impl State {
         self.watchers.drain(..).for_each(Waker::wake);
     }
 
-    pub(super) fn has_chores(&self) -> bool {
-        self.scheduler.journal.has_changes() || self.is_in_a_hurry()
+    pub(super) fn has_work_for_writer(&self) -> bool {
+        self.scheduler.journal().has_changes() || self.is_in_a_hurry()
     }
 
-    /// Someone waits for the keeper who would gain nothing from a larger commit.
+    /// Someone waits for the writer who would gain nothing from a larger commit.
     pub(super) fn is_in_a_hurry(&self) -> bool {
-        let (scheduler, journal) = (&self.scheduler, &self.scheduler.journal);
-        let expects_no_more = scheduler.in_flight() == 0 && journal.has_its_company();
-        journal.has_changes() && (journal.is_urgent || expects_no_more || journal.is_full())
-            || scheduler.wants_reads()
+        self.scheduler.journal().should_cut(self.scheduler.leases().len() > 0)
+            || self.scheduler.wants_reads()
             || self.has_news
             || self.closing.is_some()
-            || !self.questions.is_empty()
+    }
+
+    /// Notices a jump of the wall clock since the last reading.
+    fn watch_the_clock(&mut self, time: Reading) {
+        let expected = std::mem::replace(&mut self.last_reading, time).advanced_to(time.now).wall;
+        if time.wall > expected + JUMP || time.wall + JUMP < expected {
+            self.scheduler.journal_mut().request_header();
+        }
+        if time.wall > expected + LEAP {
+            self.scheduler.distrust_rules(time.now);
+        }
     }
 }
 
 impl Shared {
-    pub(super) fn new(
-        scheduler: Scheduler,
-        clock: Clock,
-        notes: Vec<Arc<[u8]>>,
-        cluster: Option<Arc<dyn Cluster>>,
-    ) -> Self {
-        let agent = scheduler.agent.clone();
+    pub(super) fn new(scheduler: Scheduler, clock: Clock, notes: Vec<Arc<[u8]>>, storage: Storage) -> Self {
+        let agent = scheduler.agent().clone();
         let state = State {
             scheduler,
             last_reading: clock.read(),
@@ -163,17 +189,15 @@ impl Shared {
             stopped: None,
             others: None,
             has_news: false,
-            questions: Vec::new(),
             receipts: VecDeque::new(),
             watchers: Vec::new(),
-            notice_reader: None,
         };
         Self {
             state: Mutex::new(state),
             clock,
             agent,
-            cluster,
-            keeper: Notify::new(),
+            storage,
+            writer: Notify::new(),
             resolver: Notify::new(),
         }
     }
@@ -188,26 +212,27 @@ impl Shared {
         let state = &mut *self.state.lock();
         // Read under the lock, so that the scheduler never sees time go back.
         let time = self.clock.read();
-        let (had_chores, was_in_a_hurry) = (state.has_chores(), state.is_in_a_hurry());
-        let last = std::mem::replace(&mut state.last_reading, time);
-        let (expected, journal) = (last.advanced_to(time.now).wall, &mut state.scheduler.journal);
-        journal.wants_header |= (time.wall - expected).max(expected - time.wall) > JUMP;
-        if time.wall - expected > LEAP {
-            state.scheduler.distrust_rules(time.now);
-        }
+        let (had_work, was_in_a_hurry) = (state.has_work_for_writer(), state.is_in_a_hurry());
+        state.watch_the_clock(time);
         let result = change(state, time);
-        if !had_chores && state.has_chores() || !was_in_a_hurry && state.is_in_a_hurry() {
-            self.keeper.notify_one();
+        if !had_work && state.has_work_for_writer() || !was_in_a_hurry && state.is_in_a_hurry() {
+            self.writer.notify_one();
         }
         if state.scheduler.wants_addresses() {
             self.resolver.notify_one();
         }
-        let has_notices = state.scheduler.notices.as_ref().is_some_and(|notices| !notices.is_empty());
-        if let Some(reader) =
-            state.notice_reader.take_if(|_| has_notices || state.is_drained || state.stopped.is_some())
-        {
-            reader.wake();
+        #[cfg(test)]
+        if state.scheduler.settings().checks_invariants && !std::thread::panicking() {
+            state.scheduler.check_invariants(time.now);
         }
+        result
+    }
+
+    /// Runs one of a series of looks, and then lets whoever waits for the lock have it first.
+    pub(super) fn look_fairly<T>(&self, look: impl FnOnce(&mut State, Reading) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = look(&mut state, self.clock.read());
+        MutexGuard::unlock_fair(state);
         result
     }
 
@@ -253,18 +278,36 @@ impl Shared {
         self.save(|_, _| {}).await
     }
 
+    pub(crate) fn is_cluster(&self) -> bool {
+        matches!(self.storage, Storage::Cluster(_))
+    }
+
+    pub(crate) fn seal(&self) {
+        self.update(|state, _| state.is_sealed = true);
+    }
+
     pub(crate) fn begin_closing(&self) {
         self.update(|state, time| {
-            state.closing.get_or_insert_with(|| state.scheduler.stats(time.now));
+            if state.closing.is_none() {
+                let mut stats = Stats::default();
+                state.scheduler.add_to_stats((0, usize::MAX), &mut stats, time.now);
+                state.closing = Some(stats);
+            }
         });
     }
 
-    /// Fails everyone who waits, now or later.
-    pub(super) fn stop(&self, error: Error) {
+    /// Resolves once the driver has stopped: to the figures at closing, unless it failed.
+    pub(crate) async fn close(&self) -> Result<Stats> {
+        self.begin_closing();
+        self.wait_for(|state| Some(state.stopped.clone()?.map(|()| state.closing.unwrap_or_default()))).await
+    }
+
+    /// Fails everyone who waits, now or later. Only the first call counts.
+    pub(super) fn stop(&self, how: Result<()>) {
         self.update(|state, _| {
-            let error = state.stopped.get_or_insert(error);
+            let error = state.stopped.get_or_insert(how).clone().err().unwrap_or_else(Error::closed);
             state.receipts.drain(..).for_each(|(_, sender)| drop(sender.send(Err(error.clone()))));
-            state.questions.clear();
+            state.scheduler.notices().wake_all();
         });
     }
 }

@@ -8,10 +8,13 @@ use http::{HeaderMap, StatusCode};
 use tokio::time::sleep;
 
 use super::checker::Life;
-use super::scenario::{LEASE_TIME, Sabotage, World};
 use super::web::{Answer, Policy, Target, some_time};
+use super::world::{LEASE_TIME, Sabotage, World};
 use crate::error::Result;
-use crate::{Frontier, Lease, Reply, Request};
+use crate::frontier::Frontier;
+use crate::lease::Lease;
+use crate::reply::Reply;
+use crate::request::Request;
 
 pub(super) struct Crawler<'a> {
     pub(super) world: &'a World,

@@ -1,4 +1,4 @@
-//! The rules of `schema.sql` in memory, behind a connection that lags and breaks.
+//! The rules of `format-1.sql` in memory, behind a connection that lags and breaks.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,11 +10,18 @@ use parking_lot::Mutex;
 use robots_policy::Timestamp;
 use tokio::time::Instant;
 
-use crate::Node;
 use crate::clock::time_until;
+use crate::cluster::inbox::{BYTES_AT_ONCE, InboxRow};
 use crate::error::{Error, ErrorKind};
-use crate::record::{Key, PARTITIONS, Partition};
-use crate::store::{Batch, Beat, Call, Cluster, Letter, Memory, Page, Pulse, Reader, Snapshot, Tenancy};
+use crate::format::key::{Key, PARTITIONS, Partition};
+use crate::report::Node;
+use crate::store::batch::Batch;
+use crate::store::cluster::{Cluster, Heartbeat, Renewal, Snapshot, StoredPartition};
+use crate::store::interface::{Call, Page, Reader};
+use crate::store::memory::Memory;
+
+/// What the database's clock, and a right wall clock, read when a run begins.
+pub(super) const EPOCH: Duration = Duration::from_secs(1_800_000_000);
 
 #[derive(Clone, Default)]
 struct NodeRow {
@@ -47,39 +54,39 @@ struct Tables {
 }
 
 /// Hears of each node that is evicted against its will.
-type Witness = Arc<dyn Fn(u64) + Send + Sync>;
+type OnEviction = Arc<dyn Fn(u64) + Send + Sync>;
 
 pub(crate) struct Database {
     tables: Mutex<Tables>,
     records: Memory,
     started: Instant,
-    witness: Witness,
+    on_eviction: OnEviction,
 }
 
 impl Database {
-    pub(crate) fn new(witness: Witness) -> Arc<Self> {
+    pub(crate) fn new(on_eviction: OnEviction) -> Arc<Self> {
         let partitions =
             vec![PartitionRow { next_work: Timestamp::MAX, ..PartitionRow::default() }; PARTITIONS];
         let tables = Mutex::new(Tables { partitions, ..Tables::default() });
-        Arc::new(Self { tables, records: Memory::default(), started: Instant::now(), witness })
+        Arc::new(Self { tables, records: Memory::default(), started: Instant::now(), on_eviction })
     }
 
     fn now(&self) -> Timestamp {
-        Timestamp::ZERO + super::scenario::EPOCH + self.started.elapsed()
+        Timestamp::ZERO + EPOCH + self.started.elapsed()
     }
 
-    fn beat(&self, tables: &mut Tables, pulse: Pulse) -> Option<Beat> {
+    fn renew(&self, tables: &mut Tables, heartbeat: Heartbeat) -> Option<Renewal> {
         let now = self.now();
-        let row = tables.nodes.get_mut(&pulse.node).filter(|row| !row.is_evicted)?;
+        let row = tables.nodes.get_mut(&heartbeat.node).filter(|row| !row.is_evicted)?;
         let last_commit = row.last_commit;
-        (row.heard_at, row.clock, row.is_leaving) = (now, pulse.now, pulse.is_leaving);
+        (row.heard_at, row.clock, row.is_leaving) = (now, heartbeat.now, heartbeat.is_leaving);
         row.next_work =
-            if last_commit == pulse.last_commit { now + pulse.next_work } else { Timestamp::ZERO };
+            if last_commit == heartbeat.last_commit { now + heartbeat.next_work } else { Timestamp::ZERO };
         let silent =
             tables.nodes.iter().filter(|(_, row)| !row.is_evicted && row.heard_at + row.takeover < now);
         for node in silent.map(|(&node, _)| node).collect::<Vec<_>>() {
             tables.evict(node, now);
-            (self.witness)(node);
+            (self.on_eviction)(node);
         }
         let live = || tables.nodes.iter().filter(|(_, row)| !row.is_evicted);
         let unadopted = tables.partitions.iter().filter(|row| !row.is_adopted);
@@ -88,10 +95,10 @@ impl Database {
             .chain(unadopted.map(|row| row.owner.map_or(row.next_work, |_| now)));
         let next_work = time_until(work.chain(tables.inbox.first_key_value().map(|_| now)).min()?, now);
         let staying: Vec<u64> = live().filter(|(_, row)| !row.is_leaving).map(|(&node, _)| node).collect();
-        let rank = staying.iter().position(|&node| node == pulse.node);
+        let rank = staying.iter().position(|&node| node == heartbeat.node);
         let share = rank
             .map_or(0, |rank| PARTITIONS / staying.len() + usize::from(rank < PARTITIONS % staying.len()));
-        let ours = Some(pulse.node);
+        let ours = Some(heartbeat.node);
         let wanted = share.saturating_sub(tables.partitions.iter().filter(|row| row.owner == ours).count());
         tables
             .partitions
@@ -99,10 +106,10 @@ impl Database {
             .filter(|row| row.owner.is_none())
             .take(wanted)
             .for_each(|row| row.owner = ours);
-        let claims = tables.tenancies(now, |row| row.owner == ours && !row.is_adopted);
-        let has_mail =
+        let claims = tables.stored_partitions(now, |row| row.owner == ours && !row.is_adopted);
+        let has_messages =
             tables.inbox.values().any(|(partition, _)| tables.partitions[partition.index()].owner == ours);
-        Some(Beat { last_commit, share, claims, next_work, has_mail, notes: tables.notes })
+        Some(Renewal { last_commit, share, claims, next_work, has_messages, notes: tables.notes })
     }
 
     fn commit(&self, tables: &mut Tables, node: Option<u64>, batch: &Batch) -> bool {
@@ -113,23 +120,23 @@ impl Database {
             (row.last_commit, row.next_work) = (batch.sequence, Timestamp::ZERO);
         }
         self.records.apply(batch.writes.clone());
-        for (&partition, bag) in &batch.post.mail {
+        for (&partition, sealed) in batch.cluster.outbox.batches() {
             tables.last_id += 1;
-            tables.inbox.insert(tables.last_id, (partition, bag.clone()));
+            tables.inbox.insert(tables.last_id, (partition, sealed.clone()));
         }
-        batch.post.collected.iter().for_each(|(_, id)| drop(tables.inbox.remove(id)));
-        for partition in &batch.post.adopted {
+        batch.cluster.collected.iter().for_each(|(_, id)| drop(tables.inbox.remove(id)));
+        for partition in &batch.cluster.adopted {
             let row = &mut tables.partitions[partition.index()];
             assert_eq!(row.owner, node);
             (row.is_adopted, row.writer, row.first_record) = (true, node.unwrap(), Some(batch.sequence));
         }
-        for &(partition, wait) in &batch.post.released {
+        for &(partition, wait) in &batch.cluster.released {
             let row = &mut tables.partitions[partition.index()];
             assert_eq!(row.owner, node);
             (row.owner, row.is_adopted, row.first_record, row.next_work) =
                 (None, false, None, self.now() + wait);
         }
-        for note in &batch.post.notes {
+        for note in &batch.cluster.notes {
             self.records.apply([(Key::note(tables.notes), Some(note.clone()))]);
             tables.notes += 1;
         }
@@ -146,15 +153,19 @@ impl Tables {
         }
     }
 
-    fn tenancies(&self, now: Timestamp, wanted: impl Fn(&PartitionRow) -> bool) -> Vec<Tenancy> {
-        let tenancy = |(partition, row): (Partition, &PartitionRow)| Tenancy {
+    fn stored_partitions(
+        &self,
+        now: Timestamp,
+        wanted: impl Fn(&PartitionRow) -> bool,
+    ) -> Vec<StoredPartition> {
+        let stored = |(partition, row): (Partition, &PartitionRow)| StoredPartition {
             partition,
             writer: row.writer,
             first_record: row.first_record,
             their_now: self.nodes.get(&row.writer).map_or(now, |node| node.clock + (now - node.heard_at)),
             since_takeover: now - row.taken_over_at,
         };
-        Partition::all().zip(&self.partitions).filter(|(_, row)| wanted(row)).map(tenancy).collect()
+        Partition::all().zip(&self.partitions).filter(|(_, row)| wanted(row)).map(stored).collect()
     }
 }
 
@@ -226,22 +237,24 @@ impl Cluster for Link {
         })
     }
 
-    fn beat(&self, pulse: Pulse) -> Call<'_, Option<Beat>> {
-        self.call(move |tables| self.database.beat(tables, pulse))
+    fn renew(&self, heartbeat: Heartbeat) -> Call<'_, Option<Renewal>> {
+        self.call(move |tables| self.database.renew(tables, heartbeat))
     }
 
     fn commit<'a>(&'a self, node: Option<u64>, batch: &'a Batch) -> Call<'a, bool> {
         self.call(move |tables| self.database.commit(tables, node, batch))
     }
 
-    fn mail<'a>(&'a self, partitions: &'a [Partition], after: u64) -> Call<'a, Vec<Letter>> {
+    fn inbox<'a>(&'a self, partitions: &'a [Partition], after: u64) -> Call<'a, Vec<InboxRow>> {
         self.call(move |tables| {
-            let letters =
-                tables.inbox.range(after + 1..).filter(|(_, (partition, _))| partitions.contains(partition));
-            letters
-                .take(50)
-                .map(|(&id, (partition, bag))| Letter { partition: *partition, id, bag: bag.clone() })
-                .collect()
+            let (mut rows, mut bytes) = (Vec::new(), 0);
+            for (&id, (partition, sealed)) in tables.inbox.range(after + 1..) {
+                if partitions.contains(partition) && bytes < BYTES_AT_ONCE && rows.len() < 50 {
+                    bytes += sealed.len();
+                    rows.push(InboxRow { partition: *partition, id, sealed: sealed.clone() });
+                }
+            }
+            rows
         })
     }
 
@@ -251,13 +264,13 @@ impl Cluster for Link {
 
     fn snapshot(&self) -> Call<'_, Snapshot> {
         self.call(|tables| {
-            let Database { records, started, witness, .. } = &*self.database;
+            let Database { records, started, on_eviction, .. } = &*self.database;
             let records = Memory(Mutex::new(records.0.lock().clone()));
             let copy = Database {
                 tables: Mutex::new(tables.clone()),
                 records,
                 started: *started,
-                witness: witness.clone(),
+                on_eviction: on_eviction.clone(),
             };
             let node = |&id: &u64| {
                 let partitions = tables.partitions.iter().filter(|row| row.owner == Some(id)).count() as u32;
@@ -270,7 +283,7 @@ impl Cluster for Link {
                     .filter(|(_, row)| !row.is_evicted)
                     .map(|(id, _)| node(id))
                     .collect(),
-                tenancies: tables.tenancies(self.database.now(), |_| true),
+                partitions: tables.stored_partitions(self.database.now(), |_| true),
                 view: Box::new(Arc::into_inner(Link::new(&Arc::new(copy), Duration::ZERO)).unwrap()),
             }
         })

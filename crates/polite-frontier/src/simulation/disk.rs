@@ -8,11 +8,16 @@ use std::time::Duration;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use super::scenario::{Sabotage, World};
 use super::web::some_time;
+use super::world::{Sabotage, World};
 use crate::error::{Error, ErrorKind};
-use crate::record::{self, Header, Key, seal, unseal};
-use crate::store::{Batch, Call, Memory, Page, Reader, Store};
+use crate::format::codec::encode;
+use crate::format::current::Header;
+use crate::format::envelope::{seal, unseal};
+use crate::format::key::Key;
+use crate::store::batch::Batch;
+use crate::store::interface::{Call, Page, Reader, Store};
+use crate::store::memory::Memory;
 
 pub(super) struct Disk {
     pub(super) world: Arc<World>,
@@ -83,6 +88,6 @@ fn forge_clean_stop(batch: &mut Batch) {
     let key = Key::journal(0, batch.sequence, 0);
     let value = unseal(&key, batch.writes[&key].clone().unwrap()).unwrap();
     let mut rest = &value[..];
-    let header = Header { at_rest: true, ..record::take(&key, &mut rest).unwrap() };
-    batch.put(key, seal([&record::encode(&header), rest].concat()));
+    let header = Header { at_rest: true, ..key.take(&mut rest).unwrap() };
+    batch.put(key, seal([&encode(&header), rest].concat()));
 }

@@ -1,46 +1,26 @@
 //! One run: a storm of crashes, restarts, freezes and clock jumps, then a calm in which all must come right.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::ready;
 use std::time::{Duration, UNIX_EPOCH};
 
-use fastrand::Rng;
 use futures::FutureExt;
 use futures::future::{join_all, pending, poll_fn};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::checker::{Checker, Promise, Terms};
+use super::audit::audit;
+use super::checker::Promise;
 use super::crawler::Crawler;
-use super::database::{Database, Link};
+use super::database::{EPOCH, Link};
 use super::disk::Disk;
-use super::web::{Path, Target, Web, some_time};
+use super::world::{DAY, Sabotage, TAKEOVER, World};
+use crate::builder::Builder;
 use crate::clock::Wall;
-use crate::driver::{self, Backend};
-use crate::error::Result;
-use crate::store::Memory;
-use crate::{Builder, Frontier, UrlState};
-
-pub(super) const EPOCH: Duration = Duration::from_secs(1_800_000_000);
-pub(super) const LEASE_TIME: Duration = Duration::from_secs(30);
-const TAKEOVER: Duration = Duration::from_secs(10);
-const DAY: Duration = Duration::from_hours(24);
-
-/// A fault put between the frontier and the world, which breaks one promise.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Sabotage {
-    HideDisallows,
-    HideCrawlDelay,
-    ReadOutageAsNoRules,
-    HideOverload,
-    ForgeCleanStop,
-    AcknowledgeEarly,
-    FetchOneAtATime,
-}
+use crate::driver::Backend;
+use crate::error::{ErrorKind, Result};
+use crate::frontier::Frontier;
 
 pub(super) struct Scenario {
     pub(super) seed: u64,
@@ -54,100 +34,6 @@ pub(super) struct Tally {
     pub(super) deaths: usize,
     pub(super) days: f64,
     pub(super) broken: Vec<(Promise, String)>,
-}
-
-pub(super) struct World {
-    pub(super) random: Mutex<Rng>,
-    pub(super) web: Web,
-    pub(super) checker: Arc<Mutex<Checker>>,
-    pub(super) sabotage: Option<Sabotage>,
-    /// How long the storm lasts.
-    pub(super) span: Duration,
-    pub(super) is_cluster: bool,
-    /// Told of each request.
-    pub(super) busy: Notify,
-    started: Instant,
-    builder: Builder,
-    records: Arc<Memory>,
-    database: Arc<Database>,
-    lives: Mutex<u64>,
-}
-
-impl World {
-    fn new(scenario: &Scenario) -> Arc<Self> {
-        let (mut random, is_cluster) = (Rng::with_seed(scenario.seed), scenario.nodes > 1);
-        let span = match random.u8(..10) {
-            _ if is_cluster => Duration::from_mins(4),
-            0 => 45 * DAY,
-            1..4 => 14 * DAY,
-            _ => 2 * DAY,
-        };
-        // Only with some hundreds of hosts do queues and rules leave memory.
-        let hosts =
-            if random.u16(..300) == 0 && span <= 2 * DAY { 250 } else { scenario.nodes * random.usize(2..7) };
-        let terms = Terms {
-            delay: Duration::from_millis([0, 0, 300, 1000][random.usize(..4)]),
-            revisit_after: (random.u8(..6) == 0 && !is_cluster).then(|| span / 3),
-            shared_address: (random.u8(..5) == 0 && !is_cluster).then_some(2),
-            least_gap: (random.u8(..8) == 0 && !is_cluster).then_some(Duration::from_millis(500)),
-            is_cluster,
-            is_traced: std::env::var("SEEDS").is_ok_and(|seeds| seeds == scenario.seed.to_string()),
-        };
-        let mut builder = Frontier::builder("simbot")
-            .delay(terms.delay)
-            .slowdown(0.0)
-            .lease_time(LEASE_TIME)
-            .max_wait(Duration::MAX);
-        builder = builder.queue_memory([0, 500, 4000, 1 << 20][random.usize(..4)]).rules_memory(0);
-        if terms.shared_address.is_some() {
-            builder = builder
-                .max_per_address(2)
-                .resolver(|_| sleep(Duration::from_millis(20)).map(|()| Some(IpAddr::from([192, 0, 2, 1]))));
-        }
-        builder.settings.conduct.max_rate = terms.least_gap.map(|gap| 1.0 / gap.as_secs_f64());
-        (builder.settings.revisit_after, builder.settings.takeover) = (terms.revisit_after, TAKEOVER);
-        // A frozen process cannot hang up, so its requests must end by themselves before a takeover.
-        let web =
-            Web::new(&mut random, hosts, span, if is_cluster { TAKEOVER * 2 / 5 } else { LEASE_TIME * 2 });
-        let checker = Arc::new(Mutex::new(Checker::new(terms)));
-        let witness = checker.clone();
-        let database = Database::new(Arc::new(move |node| witness.lock().bury(node)));
-        let (random, sabotage, started) = (Mutex::new(random), scenario.sabotage, Instant::now());
-        Arc::new(Self {
-            random,
-            web,
-            checker,
-            sabotage,
-            span,
-            is_cluster,
-            busy: Notify::new(),
-            started,
-            builder,
-            records: Arc::default(),
-            database,
-            lives: Mutex::new(0),
-        })
-    }
-
-    pub(super) fn now(&self) -> Duration {
-        self.started.elapsed()
-    }
-
-    pub(super) fn is_stormy(&self) -> bool {
-        self.now() < self.span
-    }
-
-    pub(super) fn chance(&self, one_in: u32) -> bool {
-        self.random.lock().u32(..one_in) == 0
-    }
-
-    fn part_of(&self, time: Duration) -> Duration {
-        Duration::from_millis(self.random.lock().u64(..=time.as_millis() as u64))
-    }
-
-    fn some_time(&self, longest: Duration) -> Duration {
-        some_time(&mut self.random.lock(), longest)
-    }
 }
 
 /// One machine, whose process is started again and again.
@@ -236,7 +122,7 @@ impl Machine {
         }
         if let Some(Err(error)) = outcome {
             let is_planted =
-                error.to_string() == "the disk is full" || error.kind() == crate::ErrorKind::Unavailable;
+                error.to_string() == "the disk is full" || error.kind() == ErrorKind::Unavailable;
             checker
                 .require(is_planted && ending != Ending::Finish, Promise::NothingLost, || error.to_string());
         }
@@ -268,7 +154,7 @@ impl Machine {
             false => Backend::Alone(Arc::new(Disk::new(self.world.clone(), world.records.clone()))),
         };
         let seed = world.random.lock().u64(..);
-        let (frontier, driver) = driver::start(builder, backend, self.wall(), seed).await?;
+        let (frontier, driver) = builder.start_driver(backend, self.wall(), seed).await?;
         let crawler = Crawler { world, frontier: &frontier, life, wall: self.wall() };
         let work = async {
             frontier.shared().started().await?;
@@ -324,7 +210,7 @@ impl Scenario {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         runtime.block_on(tokio::task::unconstrained(async {
-            let world = World::new(self);
+            let world = World::new(self.seed, self.nodes, self.sabotage);
             let machine = |_| {
                 let skew = if world.is_cluster { world.some_time(400 * DAY) } else { Duration::ZERO };
                 Machine {
@@ -334,10 +220,10 @@ impl Scenario {
                 }
             };
             let machines: Vec<_> = (0..self.nodes).map(machine).collect();
-            let patience = if world.is_cluster { DAY / 2 } else { 3000 * DAY };
-            let ended = timeout(patience, join_all(machines.iter().map(Machine::weather_the_storm))).await;
+            let limit = if world.is_cluster { DAY / 2 } else { 3000 * DAY };
+            let ended = timeout(limit, join_all(machines.iter().map(Machine::weather_the_storm))).await;
             world.checker.lock().require(ended.is_ok(), Promise::NoWaste, || "the crawl never ends".into());
-            if let Err(error) = audit(&machines[0]).await {
+            if let Err(error) = audit(&world, machines[0].wall()).await {
                 world.checker.lock().broken.push((Promise::NothingLost, error.to_string()));
             }
             let checker = world.checker.lock();
@@ -350,63 +236,4 @@ impl Scenario {
             }
         }))
     }
-}
-
-/// Every acknowledged URL must have a fate that the servers' side bears out.
-async fn audit(machine: &Machine) -> Result<()> {
-    let world = &*machine.world;
-    let backend = match world.is_cluster {
-        true => Backend::Cluster(Link::new(&world.database, Duration::ZERO)),
-        false => Backend::Alone(world.records.clone()),
-    };
-    let (console, driver) = driver::start(Frontier::console(), backend, machine.wall(), 0).await?;
-    tokio::spawn(driver);
-    let known: Vec<Target> = world.checker.lock().pages.keys().copied().collect();
-    let mut fates = BTreeMap::new();
-    for &target in &known {
-        fates.insert(target, console.explain(&target.url()).await?);
-    }
-    let survey = console.survey().await?;
-    let checker = &mut *world.checker.lock();
-    let mut owed: BTreeSet<Target> =
-        known.iter().copied().filter(|target| checker.pages[target].is_promised).collect();
-    // A page's outcome and its links are saved together or not at all.
-    owed.extend(
-        known
-            .iter()
-            .filter(|&target| fates[target].state == UrlState::Done)
-            .flat_map(|&page| world.web.links(page)),
-    );
-    for target in owed {
-        let (Path::Page(number), fate) = (target.path, &fates[&target]) else { continue };
-        let is_borne_out = match fate.state {
-            UrlState::Done => checker.pages[&target].was_answered && fate.status == Some(200),
-            UrlState::Denied => checker.may_deny(target.origin, number),
-            UrlState::Failed => checker.may_fail(target),
-            // An operator's pause is reported in place of an embargo, so the origin is asked too.
-            UrlState::Queued => {
-                fate.host.as_ref().is_some_and(|host| host.hold == Some(crate::Hold::Embargo))
-                    || fate.origin.as_ref().is_some_and(|it| {
-                        matches!(
-                            it.robots,
-                            crate::RobotsState::Embargoed(_) | crate::RobotsState::Unreachable
-                        )
-                    })
-            }
-            _ => checker.was_forgotten(target.origin.host),
-        };
-        checker.require(is_borne_out, Promise::NothingLost, || {
-            format!("{} is {}: {:?}", fate.url, fate.state, fate.host)
-        });
-    }
-    let count = |state| fates.values().filter(|fate| fate.state == state).count() as u64;
-    let (counted, urls) = (
-        [UrlState::Queued, UrlState::Done, UrlState::Denied, UrlState::Failed].map(count),
-        survey.stats.urls,
-    );
-    let agrees = counted == [urls.queued, urls.done, urls.denied, urls.failed];
-    checker.require(agrees, Promise::NothingLost, || {
-        format!("the fates are {counted:?}, and the figures {urls:?}")
-    });
-    Ok(())
 }

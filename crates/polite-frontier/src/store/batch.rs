@@ -3,25 +3,25 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::record::{Key, Partition, seal};
+use crate::cluster::outbox::Outbox;
+use crate::format::envelope::seal;
+use crate::format::key::{Key, Partition};
 
 #[derive(Default)]
 pub(crate) struct Batch {
     /// `None` deletes.
     pub(crate) writes: BTreeMap<Key, Option<Vec<u8>>>,
-    /// Roughly, in bytes.
-    pub(crate) size: usize,
     /// Its number in the writer's journal.
     pub(crate) sequence: u64,
-    pub(crate) post: Post,
+    pub(crate) cluster: ClusterWrites,
+    bytes_written: usize,
 }
 
 /// What only a commit to a cluster carries.
 #[derive(Default)]
-pub(crate) struct Post {
-    /// A bag for the inbox of each of these partitions.
-    pub(crate) mail: BTreeMap<Partition, Vec<u8>>,
-    /// The letters that this commit has acted on.
+pub(crate) struct ClusterWrites {
+    pub(crate) outbox: Outbox,
+    /// The rows of the inbox that this commit has acted on.
     pub(crate) collected: Vec<(Partition, u64)>,
     /// From this commit on, the writer's journal is the one that applies to these.
     pub(crate) adopted: Vec<Partition>,
@@ -32,25 +32,35 @@ pub(crate) struct Post {
 }
 
 impl Batch {
-    pub(crate) fn put(&mut self, key: Key, value: Vec<u8>) {
-        self.size += key.0.len() + value.len();
-        self.writes.insert(key, Some(value));
+    /// Puts a value or, with `None`, deletes one.
+    pub(crate) fn write(&mut self, key: Key, value: Option<Vec<u8>>) {
+        self.bytes_written += key.0.len() + value.as_ref().map_or(0, Vec::len);
+        self.writes.insert(key, value);
     }
 
-    pub(crate) fn delete(&mut self, key: Key) {
-        self.size += key.0.len();
-        self.writes.insert(key, None);
+    pub(crate) fn put(&mut self, key: Key, value: Vec<u8>) {
+        self.write(key, Some(value));
+    }
+
+    /// Roughly, in bytes.
+    pub(crate) fn size(&self) -> usize {
+        self.bytes_written + self.cluster.outbox.size()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        let Post { mail, collected, adopted, released, notes } = &self.post;
-        self.writes.len() + mail.len() + collected.len() + adopted.len() + released.len() + notes.len() == 0
+        let ClusterWrites { collected, adopted, released, notes, .. } = &self.cluster;
+        self.size() == 0
+            && collected.is_empty()
+            && adopted.is_empty()
+            && released.is_empty()
+            && notes.is_empty()
     }
 
     /// Puts every value in its envelope.
     pub(crate) fn seal(&mut self) {
-        let values =
-            self.writes.values_mut().flatten().chain(self.post.mail.values_mut()).chain(&mut self.post.notes);
-        values.for_each(|value| *value = seal(std::mem::take(value)));
+        for value in self.writes.values_mut().flatten().chain(&mut self.cluster.notes) {
+            *value = seal(std::mem::take(value));
+        }
+        self.cluster.outbox.seal();
     }
 }

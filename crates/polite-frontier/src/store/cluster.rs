@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use robots_policy::Timestamp;
 
-use super::{Batch, Call, Reader};
-use crate::Node;
-use crate::record::{Key, Partition};
+use super::batch::Batch;
+use super::interface::{Call, Reader};
+use crate::cluster::inbox::InboxRow;
+use crate::format::key::{Key, Partition};
+use crate::report::Node;
 
 /// What a node says to renew its claim.
 #[derive(Clone, Copy)]
-pub(crate) struct Pulse {
+pub(crate) struct Heartbeat {
     pub(crate) node: u64,
     /// Its crawl clock.
     pub(crate) now: Timestamp,
@@ -24,22 +26,22 @@ pub(crate) struct Pulse {
     pub(crate) is_leaving: bool,
 }
 
-/// The answer to a [`Pulse`].
-pub(crate) struct Beat {
+/// The answer to a [`Heartbeat`].
+pub(crate) struct Renewal {
     pub(crate) last_commit: u64,
     /// How many partitions the node should own.
     pub(crate) share: usize,
     /// The partitions that it owns and has yet to adopt.
-    pub(crate) claims: Vec<Tenancy>,
+    pub(crate) claims: Vec<StoredPartition>,
     /// How long until anything in the whole crawl has work.
     pub(crate) next_work: Duration,
-    pub(crate) has_mail: bool,
+    pub(crate) has_messages: bool,
     pub(crate) notes: u64,
 }
 
 /// What it takes to read a partition back.
 #[derive(Clone, Copy)]
-pub(crate) struct Tenancy {
+pub(crate) struct StoredPartition {
     pub(crate) partition: Partition,
     /// The node that last wrote it.
     pub(crate) writer: u64,
@@ -51,13 +53,6 @@ pub(crate) struct Tenancy {
     pub(crate) since_takeover: Duration,
 }
 
-/// A bag of mail in a partition's inbox.
-pub(crate) struct Letter {
-    pub(crate) partition: Partition,
-    pub(crate) id: u64,
-    pub(crate) bag: Vec<u8>,
-}
-
 pub(crate) trait Cluster: Reader {
     /// The database's clock.
     fn now(&self) -> Call<'_, Timestamp>;
@@ -65,19 +60,19 @@ pub(crate) trait Cluster: Reader {
     /// Stores `value` unless `key` has one, and returns what it then has.
     fn agree<'a>(&'a self, key: &'a Key, value: &'a [u8]) -> Call<'a, Vec<u8>>;
 
-    /// Registers a node whose claim lasts for `takeover` after each pulse, and returns its number.
+    /// Registers a node whose claim lasts for `takeover` after each heartbeat, and returns its number.
     fn join(&self, takeover: Duration, now: Timestamp) -> Call<'_, u64>;
 
     /// Renews a claim, evicts silent nodes and claims a fair share. `None` if the node has been evicted.
-    fn beat(&self, pulse: Pulse) -> Call<'_, Option<Beat>>;
+    fn renew(&self, heartbeat: Heartbeat) -> Call<'_, Option<Renewal>>;
 
     /// Saves a batch, once however often it is sent. `false` if the node has been evicted.
     ///
-    /// A console is no node, and sends only mail and notes.
+    /// A console is no node, and sends only messages and notes.
     fn commit<'a>(&'a self, node: Option<u64>, batch: &'a Batch) -> Call<'a, bool>;
 
-    /// The oldest letters after number `after` for these partitions, up to some limit.
-    fn mail<'a>(&'a self, partitions: &'a [Partition], after: u64) -> Call<'a, Vec<Letter>>;
+    /// The oldest rows after number `after` for these partitions, up to about `inbox::BYTES_AT_ONCE`.
+    fn inbox<'a>(&'a self, partitions: &'a [Partition], after: u64) -> Call<'a, Vec<InboxRow>>;
 
     /// Evicts a node at its own wish.
     fn leave(&self, node: u64) -> Call<'_, ()>;
@@ -88,7 +83,7 @@ pub(crate) trait Cluster: Reader {
 /// The whole crawl at one moment.
 pub(crate) struct Snapshot {
     pub(crate) nodes: Vec<Node>,
-    pub(crate) tenancies: Vec<Tenancy>,
+    pub(crate) partitions: Vec<StoredPartition>,
     /// For reading only.
     pub(crate) view: Box<dyn Cluster>,
 }

@@ -1,30 +1,24 @@
 //! A crawl in a folder: a `FORMAT` file, which is also the lock, and a sled database in `db`.
 
-use std::fmt::Display;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::sync::oneshot;
 
-use super::{Batch, Call, Page, Reader, Store};
+use super::batch::Batch;
+use super::interface::{Call, Page, Reader, Store};
+use super::marker::{Marker, error, unusable, when_unlocked};
 use crate::error::{Error, ErrorKind, Result};
-use crate::record::{FORMAT, Key};
+use crate::format::key::Key;
 
-const MARKER: &str = "FORMAT";
-const PRODUCT: &str = "polite-frontier";
 /// The scheduler keeps what it needs, so sled's cache has only to hold the tree's upper levels.
 const CACHE: u64 = 4 << 20;
-/// A lock is tried this often, 10 ms apart: a process that is ending, or sled after a drop, frees it soon.
-const LOCK_TRIES: u32 = 100;
 
 /// What the folder's thread is asked to do.
 enum Order {
-    Run(Box<dyn FnOnce(&sled::Db) + Send>),
+    Run(Box<dyn FnOnce(&sled::Db, &mut Marker) + Send>),
     Close(oneshot::Sender<()>),
 }
 
@@ -32,14 +26,6 @@ enum Order {
 pub(crate) struct Folder {
     path: Arc<Path>,
     orders: mpsc::Sender<Order>,
-}
-
-fn error(kind: ErrorKind, path: &Path, what: impl Display) -> Error {
-    Error::new(kind, format_args!("state folder {path:?} {what}"))
-}
-
-fn unusable(path: &Path, cause: impl Display) -> Error {
-    error(ErrorKind::Storage, path, format_args!("cannot be opened for writing: {cause}"))
 }
 
 fn from_sled(path: &Path, cause: sled::Error) -> Error {
@@ -57,68 +43,6 @@ fn from_sled(path: &Path, cause: sled::Error) -> Error {
     }
 }
 
-/// Retries for as long as `attempt` finds the lock taken.
-fn when_unlocked<T>(path: &Path, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    for _ in 0..LOCK_TRIES {
-        if let Some(locked) = attempt()? {
-            return Ok(locked);
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    Err(error(
-        ErrorKind::InUse,
-        path,
-        "is in use by another process; stop that crawl or choose another folder",
-    ))
-}
-
-/// Makes sure that the folder is ours to use, and changes nothing in one that is not.
-fn lock_marker(path: &Path, create: bool) -> Result<File> {
-    let foreign = || {
-        error(ErrorKind::Foreign, path, "holds something other than a crawl; choose an empty or new folder")
-    };
-    let names: Vec<_> = match fs::read_dir(path) {
-        Ok(entries) => {
-            entries.flatten().map(|entry| entry.file_name()).filter(|name| name != "lost+found").collect()
-        }
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
-        Err(cause) => return Err(unusable(path, cause)),
-    };
-    if names.is_empty() && !create {
-        return Err(error(
-            ErrorKind::NotFound,
-            path,
-            "holds no crawl; start one, or choose the folder that does",
-        ));
-    }
-    if !names.is_empty() && !names.iter().any(|name| name == MARKER) {
-        return Err(foreign());
-    }
-    let open = || File::options().read(true).append(true).create(true).open(path.join(MARKER));
-    let mut marker = fs::create_dir_all(path).and_then(|()| open()).map_err(|cause| unusable(path, cause))?;
-    when_unlocked(path, || match marker.try_lock() {
-        Ok(()) => Ok(Some(())),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(cause)) => Err(unusable(path, cause)),
-    })?;
-    let mut text = String::new();
-    (&marker).take(100).read_to_string(&mut text).map_err(|_| foreign())?;
-    match text.strip_prefix(PRODUCT).and_then(|format| format.trim().parse::<u32>().ok()) {
-        Some(FORMAT) => {}
-        Some(newer) if newer > FORMAT => {
-            let what =
-                format_args!("has format {newer}, and this release reads only {FORMAT}; upgrade to open it");
-            return Err(error(ErrorKind::NewerFormat, path, what));
-        }
-        None if text.is_empty() && names.len() <= 1 => {
-            let written = marker.write_all(format!("{PRODUCT} {FORMAT}\n").as_bytes());
-            written.and_then(|()| marker.sync_all()).map_err(|cause| unusable(path, cause))?;
-        }
-        _ => return Err(foreign()),
-    }
-    Ok(marker)
-}
-
 fn open_db(path: &Path) -> Result<sled::Db> {
     // Each commit flushes, so no thread need wake up to.
     let config = || sled::Config::new().path(path.join("db")).cache_capacity(CACHE).flush_every_ms(None);
@@ -130,10 +54,10 @@ fn open_db(path: &Path) -> Result<sled::Db> {
     })
 }
 
-fn serve(db: sled::Db, marker: File, orders: mpsc::Receiver<Order>) {
+fn serve(db: sled::Db, mut marker: Marker, orders: mpsc::Receiver<Order>) {
     let closer = orders.iter().find_map(|order| match order {
         Order::Run(job) => {
-            job(&db);
+            job(&db, &mut marker);
             None
         }
         Order::Close(closer) => Some(closer),
@@ -163,7 +87,8 @@ impl Folder {
         let (path, (orders, to_serve), (sender, opened)) =
             (Arc::<Path>::from(path), mpsc::channel(), oneshot::channel());
         let folder = Self { path: path.clone(), orders };
-        let work = move || match lock_marker(&path, create).and_then(|marker| Ok((open_db(&path)?, marker))) {
+        let work = move || match Marker::lock(&path, create).and_then(|marker| Ok((open_db(&path)?, marker)))
+        {
             Ok((db, marker)) => {
                 let _ = sender.send(Ok(()));
                 serve(db, marker, to_serve);
@@ -181,11 +106,11 @@ impl Folder {
     fn with_db<T: Send + 'static>(
         &self,
         keys: usize,
-        job: impl FnOnce(&sled::Db) -> sled::Result<T> + Send + 'static,
+        job: impl FnOnce(&sled::Db, &mut Marker) -> sled::Result<T> + Send + 'static,
     ) -> Call<'_, T> {
         let (sender, done) = oneshot::channel();
-        let _ = self.orders.send(Order::Run(Box::new(move |db| {
-            let _ = sender.send(job(db));
+        let _ = self.orders.send(Order::Run(Box::new(move |db, marker| {
+            let _ = sender.send(job(db, marker));
             collect_garbage(3 + keys / 64);
         })));
         answer(&self.path, done).map(|done| done?.map_err(|cause| from_sled(&self.path, cause))).boxed()
@@ -195,13 +120,13 @@ impl Folder {
 impl Reader for Folder {
     fn get<'a>(&'a self, keys: &'a [Key]) -> Call<'a, Vec<Option<Vec<u8>>>> {
         let keys = keys.to_vec();
-        self.with_db(keys.len(), move |db| {
+        self.with_db(keys.len(), move |db, _| {
             keys.iter().map(|key| Ok(db.get(&key.0)?.map(|value| value.to_vec()))).collect()
         })
     }
 
     fn scan(&self, range: Range<Key>) -> Call<'_, Page> {
-        self.with_db(0, move |db| {
+        self.with_db(0, move |db, _| {
             let records = db.range(range.start.0..range.end.0);
             Page::fill(records.map(|record| record.map(|(key, value)| (Key(key.to_vec()), value.to_vec()))))
         })
@@ -210,7 +135,8 @@ impl Reader for Folder {
 
 impl Store for Folder {
     fn commit(&self, batch: Batch) -> Call<'_, ()> {
-        self.with_db(batch.writes.len(), move |db| {
+        self.with_db(batch.writes.len(), move |db, marker| {
+            marker.upgrade()?;
             let (mut writes, mut spent_chunks) = (sled::Batch::default(), Vec::new());
             for (key, value) in batch.writes {
                 match value {

@@ -5,8 +5,9 @@ use futures::FutureExt;
 use futures::future::ready;
 use parking_lot::Mutex;
 
-use super::{Batch, Call, Page, Reader, Store};
-use crate::record::Key;
+use super::batch::Batch;
+use super::interface::{Call, Page, Reader, Store};
+use crate::format::key::Key;
 
 #[derive(Default)]
 pub(crate) struct Memory(pub(crate) Mutex<BTreeMap<Key, Vec<u8>>>);

@@ -1,7 +1,8 @@
-//! A crawl in PostgreSQL. The rules of ownership are the functions of `postgres/schema.sql`.
+//! A crawl in PostgreSQL. The rules of ownership are the functions of `postgres/format-1.sql`.
 
+mod connection;
 mod import;
-mod line;
+mod schema;
 mod target;
 mod tls;
 
@@ -9,26 +10,33 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use connection::{Connection, column};
 use futures::FutureExt;
-use line::{Line, column};
 use robots_policy::Timestamp;
 use target::Target;
+use tokio::sync::OnceCell;
 use tokio_postgres::Row;
 
-use super::{Batch, Beat, Call, Cluster, Letter, Page, Pulse, Reader, Snapshot, Tenancy};
-use crate::Node;
-use crate::error::{Error, ErrorKind, Result};
-use crate::record::{FORMAT, Key, Partition};
+use super::batch::Batch;
+use super::cluster::{Cluster, Heartbeat, Renewal, Snapshot, StoredPartition};
+use super::interface::{Call, Page, Reader};
+use crate::cluster::inbox::{BYTES_AT_ONCE, InboxRow};
+use crate::error::Result;
+use crate::format::FORMAT;
+use crate::format::key::{Key, Partition};
+use crate::report::Node;
 
 const ROWS_PER_PAGE: i64 = 256;
-const LETTERS_AT_ONCE: i64 = 2048;
+const INBOX_ROWS_AT_ONCE: i64 = 2048;
 /// Longer waits are stored as "never", so that sums of times fit a `bigint`.
 const LONGEST_WAIT: Duration = Duration::from_hours(100 * 366 * 24);
 
 pub(crate) struct Postgres {
-    data: Line,
-    /// Beats have a connection of their own, so that no read or commit stands in their way.
-    control: Line,
+    data: Connection,
+    /// Heartbeats have a connection of their own, so that no read or commit stands in their way.
+    control: Connection,
+    /// Set once the crawl is known to be in the current format.
+    upgraded: OnceCell<()>,
 }
 
 fn nanos(wait: Duration) -> Option<i64> {
@@ -51,8 +59,8 @@ fn smallints<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> Vec<i16
     partitions.into_iter().map(|partition| partition.0.cast_signed()).collect()
 }
 
-fn tenancy(row: &Row) -> Result<Tenancy> {
-    Ok(Tenancy {
+fn stored_partition(row: &Row) -> Result<StoredPartition> {
+    Ok(StoredPartition {
         partition: Partition(column::<i16>(row, 0)?.cast_unsigned()),
         writer: number(row, 3)?,
         first_record: column::<Option<i64>>(row, 4)?.map(i64::cast_unsigned),
@@ -63,38 +71,30 @@ fn tenancy(row: &Row) -> Result<Tenancy> {
 
 impl Postgres {
     pub(crate) async fn open(url: &str, create: bool) -> Result<Self> {
-        let target = Arc::new(Target::parse(url)?);
-        let (this, schema) = (Self::on(&target, None), target.schema());
-        let refuse = |kind, what: &str| Err(Error::new(kind, format_args!("{target} {what}")));
-        if !this.data.value::<bool>("SELECT to_regnamespace($1::text) IS NOT NULL", &[&schema]).await? {
-            if !create {
-                return refuse(
-                    ErrorKind::NotFound,
-                    "does not exist; start it, or choose another with ?crawl=NAME",
-                );
-            }
-            this.data
-                .create_schema(&format!("CREATE SCHEMA {schema};\n{}", include_str!("postgres/schema.sql")))
-                .await?;
+        let this = Self::on(&Arc::new(Target::parse(url)?), None);
+        if schema::open(&this.data, create).await? == FORMAT {
+            let _ = this.upgraded.set(());
         }
-        let is_ours = "SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('meta') AND attname = 'format')";
-        if !this.data.value::<bool>(is_ours, &[]).await? {
-            return refuse(
-                ErrorKind::Foreign,
-                &format!("cannot use the schema {schema}, which holds something else"),
-            );
-        }
-        match this.data.value::<i32>("SELECT format FROM meta", &[]).await?.cast_unsigned() {
-            FORMAT => Ok(this),
-            other => refuse(
-                ErrorKind::NewerFormat,
-                &format!("has format {other}, and this release reads only {FORMAT}; upgrade"),
-            ),
-        }
+        Ok(this)
     }
 
     fn on(target: &Arc<Target>, begin: Option<&'static str>) -> Self {
-        Self { data: Line::new(target, begin), control: Line::new(target, None) }
+        Self {
+            data: Connection::new(target, begin),
+            control: Connection::new(target, None),
+            upgraded: OnceCell::new(),
+        }
+    }
+
+    /// Comes before every write, so that only looking at a crawl of an earlier format leaves it as it is.
+    async fn upgrade(&self) -> Result<()> {
+        self.upgraded.get_or_try_init(|| schema::upgrade(self.data.target())).await.map(drop)
+    }
+
+    /// Fills a new crawl with the records of a folder, whose crawl clock `its_clock` reads.
+    pub(crate) async fn import(&self, source: &dyn Reader, its_clock: impl Fn() -> Timestamp) -> Result<()> {
+        self.upgrade().await?;
+        import::copy(source, self.data.target(), || clock(its_clock())).await
     }
 }
 
@@ -137,22 +137,31 @@ impl Cluster for Postgres {
     }
 
     fn join(&self, takeover: Duration, now: Timestamp) -> Call<'_, u64> {
-        let sql = "INSERT INTO nodes (name, takeover, heard_at, clock)
-                   VALUES (coalesce(host(inet_client_addr()), 'local') || ' pid ' || $1::bigint, $2, nanos(), $3) RETURNING id";
-        let pid = i64::from(std::process::id());
-        async move { number(&self.control.row(sql, &[&pid, &nanos(takeover), &clock(now)]).await?, 0) }
-            .boxed()
+        let sql = "INSERT INTO nodes (name, takeover, heard_at, clock, format)
+                   VALUES (coalesce(host(inet_client_addr()), 'local') || ' pid ' || $1::bigint, $2, nanos(), $3, $4)
+                   RETURNING id";
+        let (pid, format) = (i64::from(std::process::id()), FORMAT.cast_signed());
+        Box::pin(async move {
+            self.upgrade().await?;
+            number(&self.control.row(sql, &[&pid, &nanos(takeover), &clock(now), &format]).await?, 0)
+        })
     }
 
-    fn beat(&self, pulse: Pulse) -> Call<'_, Option<Beat>> {
+    fn renew(&self, heartbeat: Heartbeat) -> Call<'_, Option<Renewal>> {
         Box::pin(async move {
-            let (node, last_commit) = (pulse.node.cast_signed(), pulse.last_commit.cast_signed());
+            let (node, last_commit) = (heartbeat.node.cast_signed(), heartbeat.last_commit.cast_signed());
             let sql = "SELECT * FROM beat($1, $2, $3, $4, $5)";
             let row = self
                 .control
                 .row(
                     sql,
-                    &[&node, &clock(pulse.now), &nanos(pulse.next_work), &last_commit, &pulse.is_leaving],
+                    &[
+                        &node,
+                        &clock(heartbeat.now),
+                        &nanos(heartbeat.next_work),
+                        &last_commit,
+                        &heartbeat.is_leaving,
+                    ],
                 )
                 .await?;
             let Some(last_commit) = column::<Option<i64>>(&row, 0)? else { return Ok(None) };
@@ -160,12 +169,12 @@ impl Cluster for Postgres {
                 .control
                 .query("SELECT * FROM tenancies WHERE owner = $1 AND NOT adopted", &[&node])
                 .await?;
-            Ok(Some(Beat {
+            Ok(Some(Renewal {
                 last_commit: last_commit.cast_unsigned(),
                 share: number(&row, 1)? as usize,
-                claims: claims.iter().map(tenancy).collect::<Result<_>>()?,
+                claims: claims.iter().map(stored_partition).collect::<Result<_>>()?,
                 next_work: column::<Option<i64>>(&row, 2)?.map_or(Duration::MAX, duration),
-                has_mail: column(&row, 3)?,
+                has_messages: column(&row, 3)?,
                 notes: number(&row, 4)?,
             }))
         })
@@ -178,7 +187,8 @@ impl Cluster for Postgres {
                 put_values.extend(value);
                 if value.is_some() { put_keys.push(key) } else { dead_keys.push(key) }
             }
-            let post = &batch.post;
+            let writes = &batch.cluster;
+            self.upgrade().await?;
             self.data
                 .value(
                     "SELECT save($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
@@ -188,36 +198,36 @@ impl Cluster for Postgres {
                         &put_keys,
                         &put_values,
                         &dead_keys,
-                        &smallints(post.mail.keys()),
-                        &post.mail.values().collect::<Vec<_>>(),
-                        &smallints(post.collected.iter().map(|(partition, _)| partition)),
-                        &post.collected.iter().map(|(_, id)| id.cast_signed()).collect::<Vec<_>>(),
-                        &smallints(&post.adopted),
-                        &smallints(post.released.iter().map(|(partition, _)| partition)),
-                        &post.released.iter().map(|&(_, wait)| nanos(wait)).collect::<Vec<_>>(),
-                        &post.notes,
+                        &smallints(writes.outbox.batches().keys()),
+                        &writes.outbox.batches().values().collect::<Vec<_>>(),
+                        &smallints(writes.collected.iter().map(|(partition, _)| partition)),
+                        &writes.collected.iter().map(|(_, id)| id.cast_signed()).collect::<Vec<_>>(),
+                        &smallints(&writes.adopted),
+                        &smallints(writes.released.iter().map(|(partition, _)| partition)),
+                        &writes.released.iter().map(|&(_, wait)| nanos(wait)).collect::<Vec<_>>(),
+                        &writes.notes,
                     ],
                 )
                 .await
         })
     }
 
-    fn mail<'a>(&'a self, partitions: &'a [Partition], after: u64) -> Call<'a, Vec<Letter>> {
-        let sql = "SELECT partition, id, bag FROM inbox WHERE partition = ANY ($1) AND id > $2 ORDER BY id LIMIT $3";
-        let letter = |row: &Row| {
-            Ok(Letter {
-                partition: Partition(column::<i16>(row, 0)?.cast_unsigned()),
-                id: number(row, 1)?,
-                bag: column(row, 2)?,
-            })
+    fn inbox<'a>(&'a self, partitions: &'a [Partition], after: u64) -> Call<'a, Vec<InboxRow>> {
+        // The length of a value is known without reading it, so only those that are wanted are read.
+        let sql = "SELECT partition, id, bag FROM (
+                       SELECT *, sum(length(bag)) OVER (ORDER BY id) - length(bag) AS bytes_before FROM (
+                           SELECT * FROM inbox WHERE partition = ANY ($1) AND id > $2 ORDER BY id LIMIT $3
+                       ) oldest
+                   ) measured WHERE bytes_before < $4 ORDER BY id";
+        let inbox_row = |row: &Row| {
+            let partition = Partition(column::<i16>(row, 0)?.cast_unsigned());
+            Ok(InboxRow { partition, id: number(row, 1)?, sealed: column(row, 2)? })
         };
         Box::pin(async move {
-            self.data
-                .query(sql, &[&smallints(partitions), &after.cast_signed(), &LETTERS_AT_ONCE])
-                .await?
-                .iter()
-                .map(letter)
-                .collect()
+            let (partitions, after, bytes) =
+                (smallints(partitions), after.cast_signed(), BYTES_AT_ONCE as i64);
+            let rows = self.data.query(sql, &[&partitions, &after, &INBOX_ROWS_AT_ONCE, &bytes]).await?;
+            rows.iter().map(inbox_row).collect()
         })
     }
 
@@ -237,16 +247,16 @@ impl Cluster for Postgres {
             })
         };
         Box::pin(async move {
-            let view = Self::on(&self.data.target, Some("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
+            let view = Self::on(self.data.target(), Some("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
             let nodes = view.data.query(sql, &[]).await?.iter().map(node).collect::<Result<_>>()?;
-            let tenancies = view
+            let partitions = view
                 .data
                 .query("SELECT * FROM tenancies", &[])
                 .await?
                 .iter()
-                .map(tenancy)
+                .map(stored_partition)
                 .collect::<Result<_>>()?;
-            Ok(Snapshot { nodes, tenancies, view: Box::new(view) })
+            Ok(Snapshot { nodes, partitions, view: Box::new(view) })
         })
     }
 }

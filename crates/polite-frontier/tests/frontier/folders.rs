@@ -20,7 +20,7 @@ fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         .collect()
 }
 
-fn copy(from: &Path, to: &Path) {
+pub(crate) fn copy(from: &Path, to: &Path) {
     for (path, bytes) in files(from) {
         let target = to.join(path.strip_prefix(from).unwrap());
         fs::create_dir_all(target.parent().unwrap()).and_then(|()| fs::write(target, bytes)).unwrap();
@@ -41,7 +41,7 @@ async fn a_folder_that_is_locked_foreign_or_newer_is_refused_and_left_alone() {
     holder.close().await.unwrap();
     let marker = folder.path().join("FORMAT");
     for (text, kind) in [
-        ("polite-frontier 2\n", ErrorKind::NewerFormat),
+        ("polite-frontier 99\n", ErrorKind::NewerFormat),
         ("A4\n", ErrorKind::Foreign),
         ("", ErrorKind::Foreign),
     ] {

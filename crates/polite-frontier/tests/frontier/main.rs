@@ -7,3 +7,4 @@ mod pipeline;
 mod promises;
 mod scheduling;
 mod script;
+mod upgrades;

@@ -1,0 +1,61 @@
+//! The one writer: it cuts commits, and does the reads that must fall between them.
+
+use std::time::Duration;
+
+use super::shared::Shared;
+use crate::error::Result;
+use crate::format::key::Key;
+use crate::store::batch::Batch;
+use crate::store::interface::Reader;
+
+/// How long a commit waits for the outcomes of other requests in flight to join it.
+const LINGER: Duration = Duration::from_millis(2);
+
+/// Waits until there is something to write or read.
+pub(super) async fn wait_for_work(shared: &Shared) {
+    if !shared.lock().has_work_for_writer() {
+        shared.writer.notified().await;
+    }
+    let hurry = async {
+        while !shared.lock().is_in_a_hurry() {
+            shared.writer.notified().await;
+        }
+    };
+    let _ = tokio::time::timeout(LINGER, hurry).await;
+}
+
+/// Saves all changes so far with `commit`, then serves the reads that were waiting.
+///
+/// `false` if `commit` says that the node has been evicted.
+pub(super) async fn round<F>(
+    shared: &Shared,
+    reader: &dyn Reader,
+    commit: impl FnOnce(Batch) -> F,
+) -> Result<bool>
+where
+    F: Future<Output = Result<bool>>,
+{
+    let (batch, reads) = shared.drive(|state, time| {
+        let scheduler = &mut state.scheduler;
+        let at_rest =
+            scheduler.settings().is_console || state.closing.is_some() && scheduler.leases().len() == 0;
+        (scheduler.take_batch(time, at_rest), scheduler.take_reads())
+    });
+    if let Some(mut batch) = batch {
+        // Cutting a full journal lets grants go on.
+        shared.lock().wake_watchers();
+        batch.seal();
+        if !commit(batch).await? {
+            return Ok(false);
+        }
+        shared.update(|state, time| state.committed(time.now));
+    }
+    if !reads.is_empty() {
+        let keys: Vec<Key> = reads.iter().map(|read| read.key.clone()).collect();
+        let mut values = reads.iter().zip(reader.read(&keys).await?);
+        shared.update(|state, time| {
+            values.try_for_each(|(read, value)| state.scheduler.deliver(read, value, time.now))
+        })?;
+    }
+    Ok(true)
+}

@@ -1,0 +1,150 @@
+//! Turning a value of format 1 into one of the current format.
+
+use postcard::{Result, from_bytes, take_from_bytes};
+use robots_policy::Access;
+
+use super::codec::{append, encode, push_frame};
+use super::current::{
+    Arrival, Change, Entry, Fate, Header, Health, HostRecord, Kind, LaneKey, LaneRecord, Message, PaceRecord,
+    PauseCause, Tally,
+};
+use super::key::{Content, Key};
+use super::v1;
+
+pub(super) fn from_v1(key: &Key, value: Vec<u8>) -> Result<Vec<u8>> {
+    match key.content() {
+        Some(Content::Host) => Ok(encode(&host(from_bytes(&value)?))),
+        Some(Content::Chunk) => chunk(&value),
+        Some(Content::Journal) => journal_record(&value),
+        Some(Content::Inbox) => messages(&value),
+        _ => Ok(value),
+    }
+}
+
+fn lane_key(old: v1::LaneKey) -> LaneKey {
+    let kind = match old.kind {
+        v1::Kind::Ready(priority) => Kind::Ready(priority),
+        v1::Kind::Later(slot) => Kind::Later(slot),
+        v1::Kind::Settled(fate) => Kind::Settled(fate),
+        v1::Kind::RobotsHop => Kind::RobotsHop,
+    };
+    LaneKey { origin: old.origin, kind }
+}
+
+/// Format 1 counted a page only while it was done or failed. So one that it had queued again is counted
+/// when it is next fetched, as a new page is.
+fn entry(old: v1::Entry<'_>) -> Entry<'_> {
+    Entry {
+        path: old.path,
+        generation: old.generation,
+        priority: old.priority,
+        depth: old.depth,
+        hops: old.hops,
+        tries: old.tries,
+        was_denied: old.was_denied,
+        is_counted: false,
+        time: old.time,
+        status: old.status,
+        failure: old.failure,
+        etag: old.etag,
+        last_modified: old.last_modified,
+        data: old.data,
+    }
+}
+
+fn pace(profile: &v1::Profile) -> PaceRecord {
+    let old = &profile.pace;
+    let has_rules = profile.origins.iter().any(|origin| matches!(origin.access, Access::Known { .. }));
+    PaceRecord {
+        last_end: old.last_end,
+        last_took: old.last_took,
+        rested_at: old.rested_at,
+        paused_until: old.paused_until,
+        pause_cause: if old.by_retry_after { PauseCause::RetryAfter } else { PauseCause::BackOff },
+        strikes: old.strikes,
+        health: if has_rules && old.strikes == 0 { Health::Started } else { Health::Doubtful },
+        is_in_flight: old.is_in_flight,
+    }
+}
+
+fn host(old: v1::Host) -> HostRecord {
+    let lane = |old: v1::Lane| LaneRecord {
+        key: lane_key(old.key),
+        len: old.len,
+        chunks: old.chunks,
+        skip: old.skip,
+        to_sweep: old.to_sweep,
+        requeue: old.requeue,
+        earliest: old.earliest,
+    };
+    let pages = old.counts[Fate::Done as usize].saturating_add(old.counts[Fate::Failed as usize]);
+    HostRecord {
+        writer: old.writer,
+        sequence: old.sequence,
+        pace: pace(&old.profile),
+        origins: old.profile.origins,
+        orders: old.profile.orders.unwrap_or_default(),
+        lanes: old.lanes.into_iter().map(lane).collect(),
+        seen: old.seen,
+        tally: Tally { by_fate: old.counts, pages },
+    }
+}
+
+fn chunk(mut old: &[u8]) -> Result<Vec<u8>> {
+    let (mut new, mut encoded) = (Vec::with_capacity(old.len() + old.len() / 16), Vec::new());
+    while !old.is_empty() {
+        let frame: &[u8];
+        (frame, old) = take_from_bytes(old)?;
+        encoded.clear();
+        append(&mut encoded, &entry(from_bytes(frame)?));
+        push_frame(&mut new, &encoded);
+    }
+    Ok(new)
+}
+
+fn journal_record(old: &[u8]) -> Result<Vec<u8>> {
+    let (header, mut rest): (Header, _) = take_from_bytes(old)?;
+    let mut new = encode(&header);
+    let mut write = |change: Change<'_>| append(&mut new, &change);
+    while !rest.is_empty() {
+        let op;
+        (op, rest) = take_from_bytes(rest)?;
+        match op {
+            v1::Op::Host(name) => write(Change::Host(name)),
+            v1::Op::Profile(bytes) => {
+                let profile: v1::Profile = from_bytes(bytes)?;
+                write(Change::Pace(pace(&profile)));
+                write(Change::Orders(profile.orders.unwrap_or_default()));
+                for (index, origin) in (0..=u8::MAX).zip(profile.origins) {
+                    write(Change::Origin(index, origin));
+                }
+            }
+            v1::Op::Push { lane, was, entry: bytes } => {
+                write(Change::Push { lane: lane_key(lane), was, entry: &encode(&entry(from_bytes(bytes)?)) });
+            }
+            v1::Op::Pop { lane, ends_chunk } => write(Change::Pop { lane: lane_key(lane), ends_chunk }),
+            v1::Op::Sweep { lane, requeue } => write(Change::Sweep { lane: lane_key(lane), requeue }),
+            v1::Op::Mark { fingerprint, mark } => write(Change::Mark { fingerprint, mark }),
+            v1::Op::Forget { whole } => write(Change::Forget { whole }),
+        }
+    }
+    Ok(new)
+}
+
+fn messages(mut old: &[u8]) -> Result<Vec<u8>> {
+    let mut new = Vec::new();
+    while !old.is_empty() {
+        let message;
+        (message, old) = take_from_bytes(old)?;
+        let upgraded = match message {
+            v1::Message::Arrival { host, site, source, entry: arriving } => {
+                Message::Arrival(Arrival { host, site, source, entry: entry(arriving) })
+            }
+            v1::Message::RobotsOutcome(url, outcome) => Message::RobotsOutcome(url, outcome),
+            v1::Message::Command(host, command) => Message::Command(host, command),
+            v1::Message::RetryFailed => Message::RetryFailed,
+        };
+        append(&mut new, &upgraded);
+    }
+    Ok(new)
+}

@@ -1,0 +1,203 @@
+//! Serving hosts when the caller asks for a lease: sorting, the gate, and the last checks before a grant.
+
+use std::sync::Arc;
+
+use robots_policy::{Rules, Timestamp};
+
+use crate::dispatch::leases::LeaseId;
+use crate::dispatch::turns::Need;
+use crate::format::current::{Digest, Entry, LaneKey};
+use crate::host::gate::{self, FAIR_COST, Ruling};
+use crate::host::plan::{Fetch, Step};
+use crate::host::state::HostId;
+use crate::host::sweep::sweep_front;
+use crate::host_table::table::{HostTable, Wiring};
+use crate::reads::{Reads, Wanted};
+use crate::rules_cache::RulesCache;
+
+/// The work, in rough nanoseconds, after which a poll yields and its host goes to the back of the line.
+const EFFORT: u32 = FAIR_COST;
+const STEP_COST: u32 = 500;
+/// Hosts that sort get this many steps before each host that is ready, so that neither kind starves.
+const SORTING_STEPS: usize = 64;
+
+pub(crate) struct Grant {
+    pub(crate) lease: LeaseId,
+    pub(crate) url: String,
+    pub(crate) target: Target,
+}
+
+pub(crate) enum Target {
+    /// A robots.txt or a hop towards one, with the URL that the fetch started at.
+    Robots(String),
+    Page(PageGrant),
+}
+
+#[derive(Debug)]
+pub(crate) struct PageGrant {
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) priority: i8,
+    pub(crate) depth: u32,
+    pub(crate) hops: u8,
+    pub(crate) is_last_try: bool,
+    pub(crate) etag: String,
+    pub(crate) last_modified: String,
+    pub(crate) data: Vec<u8>,
+}
+
+impl PageGrant {
+    fn new(entry: &Entry<'_>, rules: Arc<Rules>, max_tries: u8) -> Self {
+        Self {
+            rules,
+            priority: entry.priority,
+            depth: entry.depth,
+            hops: entry.hops,
+            is_last_try: entry.tries.saturating_add(1) >= max_tries,
+            etag: entry.etag.to_owned(),
+            last_modified: entry.last_modified.to_owned(),
+            data: entry.data.to_vec(),
+        }
+    }
+}
+
+pub(crate) enum Served {
+    Grant(Grant),
+    /// There is more to do, once other tasks have had a turn.
+    Yield,
+    /// No host can go on until some time or event.
+    Nobody,
+}
+
+/// One poll for a lease.
+pub(crate) struct Round<'a> {
+    hosts: &'a mut HostTable,
+    wiring: &'a mut Wiring,
+    rules: &'a RulesCache,
+    reads: &'a mut Reads,
+    now: Timestamp,
+    /// In rough nanoseconds.
+    effort: u32,
+}
+
+impl<'a> Round<'a> {
+    pub(crate) fn new(
+        hosts: &'a mut HostTable,
+        wiring: &'a mut Wiring,
+        rules: &'a RulesCache,
+        reads: &'a mut Reads,
+        now: Timestamp,
+    ) -> Self {
+        Self { hosts, wiring, rules, reads, now, effort: 0 }
+    }
+
+    pub(crate) fn run(mut self) -> Served {
+        let mut sorting_steps = 0;
+        while self.wiring.dispatch.has_work_at_hand() && self.may_go_on() {
+            let dispatch = &mut self.wiring.dispatch;
+            let sorting = dispatch.first_sorting();
+            let ready = if sorting.is_none() || sorting_steps >= SORTING_STEPS {
+                dispatch.first_ready(self.now)
+            } else {
+                None
+            };
+            let Some(id) = ready.or(sorting) else { break };
+            sorting_steps = if ready.is_some() { 0 } else { sorting_steps + 1 };
+            if let Some(grant) = self.serve(id, ready.is_some()) {
+                return Served::Grant(grant);
+            }
+            self.effort = self.effort.saturating_add(STEP_COST);
+            if self.effort > EFFORT {
+                self.wiring.dispatch.send_back(id, self.now);
+                return Served::Yield;
+            }
+        }
+        Served::Nobody
+    }
+
+    fn may_go_on(&mut self) -> bool {
+        let Wiring { journal, ownership, .. } = &mut *self.wiring;
+        !self.reads.is_full()
+            && !journal.is_full()
+            && ownership.may_grant(self.now)
+            && journal.covers(self.now)
+    }
+
+    /// Takes a host's next step. It may make a request only if it has come from the line.
+    fn serve(&mut self, id: HostId, has_turn: bool) -> Option<Grant> {
+        let (need, plan) = self.hosts.assess(id, self.wiring, self.now);
+        match (need, plan.step) {
+            (Need::Sorting, Some(Step::Sweep(lane))) => self.sweep(id, lane),
+            (Need::Sorting, Some(Step::Screen(lane, digest))) => {
+                return self.serve_page(id, lane, digest, false);
+            }
+            (Need::Request(_), Some(Step::Fetch(fetch))) if has_turn => return self.fetch(id, fetch),
+            _ => self.hosts.refile(id, self.wiring, self.now),
+        }
+        None
+    }
+
+    fn load(&mut self, id: HostId, wanted: Wanted) {
+        self.reads.request(id, self.hosts.get(id), wanted);
+        self.wiring.dispatch.await_load(id, self.now);
+    }
+
+    fn sweep(&mut self, id: HostId, lane: LaneKey) {
+        if !self.hosts.edit(id, self.wiring, self.now, |edit| sweep_front(edit, lane)) {
+            self.load(id, Wanted::Front(lane));
+        }
+    }
+
+    fn fetch(&mut self, id: HostId, fetch: Fetch) -> Option<Grant> {
+        let host = self.hosts.get(id);
+        let (url, robots_url) = match fetch {
+            Fetch::Page(lane, digest) => return self.serve_page(id, lane, digest, true),
+            Fetch::Robots(origin) => (host.url(origin, "/robots.txt"), host.url(origin, "/robots.txt")),
+            Fetch::Hop(lane) => {
+                let Some(hop) = host.queue().front(lane) else {
+                    self.load(id, Wanted::Front(lane));
+                    return None;
+                };
+                (host.url(lane.origin, hop.path), String::from_utf8_lossy(hop.data).into_owned())
+            }
+        };
+        if !self.wiring.dispatch.admit(id, host.name(), fetch, self.now) {
+            return None;
+        }
+        Some(Grant { lease: self.lease(id, fetch, 0)?, url, target: Target::Robots(robots_url) })
+    }
+
+    /// Judges the front of a lane and, if it is allowed and the host has its turn, leases it.
+    fn serve_page(&mut self, id: HostId, lane: LaneKey, digest: Digest, has_turn: bool) -> Option<Grant> {
+        let (host, environment) = (self.hosts.get(id), self.hosts.environment());
+        let (Some(entry), Some(rules)) = (host.queue().front(lane), self.rules.get(digest)) else {
+            let has_front = host.queue().front(lane).is_some();
+            self.load(id, if has_front { Wanted::Rules(lane.origin, digest) } else { Wanted::Front(lane) });
+            return None;
+        };
+        let judgement = gate::judge(host, environment.seed, lane, &entry, (digest, rules));
+        self.effort = self.effort.saturating_add(judgement.cost);
+        if judgement.ruling != Ruling::Allowed || !has_turn {
+            self.hosts.edit(id, self.wiring, self.now, |edit| gate::enforce(edit, lane, rules, judgement));
+            return None;
+        }
+        let fetch = Fetch::Page(lane, digest);
+        if !self.wiring.dispatch.admit(id, host.name(), fetch, self.now) {
+            return None;
+        }
+        let url = host.url(lane.origin, entry.path);
+        debug_assert!(rules.check(&url).is_allowed(), "promise 1");
+        let page = PageGrant::new(&entry, rules.clone(), environment.settings.max_tries);
+        Some(Grant { lease: self.lease(id, fetch, judgement.cost)?, url, target: Target::Page(page) })
+    }
+
+    /// Leases a host that has been admitted, unless its own limiter objects.
+    fn lease(&mut self, id: HostId, fetch: Fetch, cost: u32) -> Option<LeaseId> {
+        let lease = self.wiring.dispatch.lease(id, fetch, self.now);
+        if self.hosts.edit(id, self.wiring, self.now, |edit| gate::begin_request(edit, fetch, cost)) {
+            return Some(lease);
+        }
+        self.wiring.dispatch.end_lease(lease);
+        self.hosts.disengage(id, self.wiring, self.now);
+        None
+    }
+}

@@ -1,0 +1,82 @@
+//! Taking a URL in: as new, revived, a duplicate or refused.
+
+use robots_policy::Standing;
+
+use super::edit::Edit;
+use super::queue::queued_lane;
+use super::seen::Mark;
+use super::sweep::compact_if_stale;
+use crate::format::current::{Arrival, Entry, Fate, Kind, LaneKey, Source};
+use crate::notice::Reason;
+use crate::refusal::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Admission {
+    New,
+    Duplicate,
+    /// Sent on to the node that owns its host.
+    Forwarded,
+    Refused(Refusal),
+}
+
+pub(crate) fn admit(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
+    let admission = enqueue(edit, arrival);
+    match (admission, arrival.source) {
+        (_, Source::RobotsHop) | (Admission::Duplicate, Source::Link) => {}
+        (Admission::Duplicate, _) => edit.notify(arrival.site, &arrival.entry, Reason::Duplicate),
+        (Admission::Refused(refusal), _) => {
+            edit.notify(arrival.site, &arrival.entry, Reason::Refused(refusal))
+        }
+        (Admission::New | Admission::Forwarded, _) => {}
+    }
+    admission
+}
+
+fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
+    let &Arrival { site, source, ref entry, .. } = arrival;
+    let Some(origin) = edit.host().find_origin(site).or_else(|| edit.add_origin(site)) else {
+        return Admission::Refused(Refusal::TooManyOrigins);
+    };
+    if source == Source::RobotsHop {
+        edit.push(LaneKey { origin, kind: Kind::RobotsHop }, None, entry);
+        return Admission::New;
+    }
+    match edit.host().mark_of(edit.seed(), origin, entry.path) {
+        None if source == Source::Link && !count_query(edit, origin, entry.path) => {
+            return Admission::Refused(Refusal::TooManyQueries);
+        }
+        None => edit.push(LaneKey { origin, kind: queued_lane(entry, edit.now()) }, None, entry),
+        Some(mark) if is_revived(edit, origin, source, mark.fate()) => {
+            let is_counted = mark.fate().is_some_and(Fate::is_counted);
+            let entry = Entry { generation: mark.number() + 1, is_counted, ..*entry };
+            edit.push(LaneKey { origin, kind: queued_lane(&entry, edit.now()) }, mark.fate(), &entry);
+            compact_if_stale(edit);
+        }
+        Some(_) => return Admission::Duplicate,
+    }
+    Admission::New
+}
+
+/// Whether a known URL with this fate is queued again.
+fn is_revived(edit: &Edit<'_>, origin: u8, source: Source, fate: Option<Fate>) -> bool {
+    match (source, fate) {
+        (_, Some(Fate::Queued)) | (Source::Link, _) => false,
+        (Source::Again, _) | (_, Some(Fate::Unreachable)) => true,
+        // Nothing else would make the rules be read again, if no other URL is queued.
+        (_, Some(Fate::Denied)) => edit.host().origin(origin).access.standing(edit.now()) == Standing::Stale,
+        _ => false,
+    }
+}
+
+/// Counts one more query on a path, unless it has had its share.
+fn count_query(edit: &mut Edit<'_>, origin: u8, path: &str) -> bool {
+    let Some(most) = edit.settings().max_queries_per_path else { return true };
+    let Some((path, _)) = path.split_once('?') else { return true };
+    // The complement keeps the tally apart from the mark of the path as a URL.
+    let tally = !edit.host().fingerprint(edit.seed(), origin, path);
+    let queries = edit.host().mark(tally).map_or(0, Mark::number);
+    if queries < most {
+        edit.mark(tally, Mark::tally(queries + 1));
+    }
+    queries < most
+}

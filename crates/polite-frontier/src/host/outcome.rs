@@ -1,0 +1,127 @@
+//! What follows from the end of a lease: the page's fate, and the host's rest, back-off and health.
+
+use std::time::Duration;
+
+use robots_policy::Rules;
+
+use super::edit::Edit;
+use super::pace::HANGS_AFTER;
+use super::seen::Mark;
+use crate::format::current::{Entry, Fate, Health, LaneKey};
+use crate::notice::Reason;
+use crate::reply::{Fault, Reply};
+
+/// How a request ended.
+#[derive(Clone, Copy)]
+pub(crate) struct Outcome<'a> {
+    pub(crate) reply: &'a Reply,
+    /// The reply's `Retry-After`, from now.
+    pub(crate) retry_after: Option<Duration>,
+    /// How long the host kept us waiting.
+    pub(crate) took: Duration,
+}
+
+impl Outcome<'_> {
+    /// Whether it failed, and slowly.
+    pub(super) fn has_hung(&self) -> bool {
+        match self.reply.fault {
+            Some(Fault::TimedOut(_)) => true,
+            Some(Fault::Passing(_) | Fault::Abandoned) => self.took >= HANGS_AFTER,
+            _ => false,
+        }
+    }
+}
+
+/// Starts the host's rest, and updates its health. That is all there is to do if the reply costs no try.
+pub(crate) fn end_request(edit: &mut Edit<'_>, outcome: Outcome<'_>, was_for_a_page: bool) {
+    let (now, reply) = (edit.now(), outcome.reply);
+    edit.count_outcome();
+    let pace = edit.pace_mut();
+    if reply.costs_no_try() {
+        // The request may have been sent, so the host rests as long as after its last one.
+        pace.end_request(now, Some(Duration::from_millis(pace.record().last_took.into())));
+        if matches!(reply.fault, Some(Fault::NotSent(_))) {
+            pace.not_sent(now);
+        }
+        return;
+    }
+    pace.end_request(now, reply.status.and(Some(outcome.took)));
+    let health = pace.record().health;
+    pace.set_health(match reply.fault {
+        Some(Fault::Final(_)) => health,
+        _ if reply.failure().is_some() || outcome.took >= HANGS_AFTER => Health::Doubtful,
+        _ if was_for_a_page || health == Health::Healthy => Health::Healthy,
+        _ => Health::Started,
+    });
+}
+
+/// For a lease that had expired. Its URL has gone back to the queue, but the site has still had a request
+/// that ended only now.
+pub(crate) fn end_late_request(edit: &mut Edit<'_>, outcome: Outcome<'_>) {
+    edit.rest_again();
+    if outcome.reply.asks_for_a_pause() {
+        back_off(edit, outcome, 0);
+    }
+}
+
+/// Slows the host after a failure, given how many tries of the same page failed before.
+pub(crate) fn back_off(edit: &mut Edit<'_>, outcome: Outcome<'_>, earlier_tries: u8) {
+    let (now, settings, reply) = (edit.now(), edit.settings(), outcome.reply);
+    let (delay, _) = edit.host().delay(&settings.politeness);
+    let pace = edit.pace_mut();
+    match reply.fault {
+        _ if reply.asks_for_a_pause() => pace.overloaded(now, delay, outcome.retry_after),
+        Some(Fault::Abandoned | Fault::Final(_)) => {}
+        _ if reply.failure().is_none() => pace.succeeded(),
+        // A page that is out of tries is no reason to keep the others waiting.
+        _ if earlier_tries.saturating_add(1) >= settings.max_tries => pace.failed(now, delay, 0),
+        _ => pace.failed(now, delay, earlier_tries),
+    }
+}
+
+/// Settles the page at the front of `lane`, or queues it for another try. It was granted under `rules`.
+pub(crate) fn finish_page(edit: &mut Edit<'_>, lane: LaneKey, outcome: Outcome<'_>, rules: Option<&Rules>) {
+    edit.with_front(lane, |edit, entry| {
+        back_off(edit, outcome, entry.tries);
+        match outcome.reply.failure() {
+            None => succeed(edit, lane, entry, outcome.reply, rules),
+            Some(failure) => fail(edit, lane, entry, outcome.reply, failure),
+        }
+    });
+}
+
+fn succeed(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, reply: &Reply, rules: Option<&Rules>) {
+    let status = reply.status.unwrap_or(0);
+    // A 304 need not repeat the validators.
+    let newer = |new, old| if status == 304 && str::is_empty(new) { old } else { new };
+    let done = Entry {
+        status,
+        failure: "",
+        was_denied: false,
+        etag: newer(&reply.etag, entry.etag),
+        last_modified: newer(&reply.last_modified, entry.last_modified),
+        ..*entry
+    };
+    edit.settle(lane, Fate::Done, &done);
+    if (200..300).contains(&status)
+        && let Some(reduced) = rules.and_then(|rules| rules.reduce(entry.path))
+    {
+        let alias = edit.host().fingerprint(edit.seed(), lane.origin, &reduced);
+        if edit.host().mark(alias).is_none() {
+            edit.mark(alias, Mark::ALIAS);
+        }
+    }
+}
+
+fn fail(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, reply: &Reply, failure: String) {
+    let (status, tries) = (reply.status.unwrap_or(0), entry.tries.saturating_add(1));
+    let failed = Entry { status, failure: &failure, tries, ..*entry };
+    let (fate, reason) = match reply.fault {
+        Some(Fault::Final(_)) => (Fate::Unreachable, Reason::Failed(failure.clone())),
+        _ if tries < edit.settings().max_tries => return edit.move_front(lane, lane.kind, &failed),
+        Some(Fault::Abandoned) => (Fate::Failed, Reason::Abandoned),
+        _ => (Fate::Failed, Reason::Failed(failure.clone())),
+    };
+    edit.settle(lane, fate, &failed);
+    edit.notify(edit.host().origin(lane.origin).site, entry, reason);
+}

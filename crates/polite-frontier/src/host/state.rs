@@ -1,0 +1,407 @@
+//! All that is known of one host name. Its fields are kept narrow, since there may be millions.
+
+use std::time::Duration;
+
+use robots_policy::Timestamp;
+
+use super::lane::Usage;
+use super::pace::Pace;
+use super::queue::Queue;
+use super::seen::{Mark, Seen, Slot, fingerprint};
+use crate::clock::translate;
+use crate::format::codec::{encode, frames};
+use crate::format::current::{
+    Change, Entry, Fate, HostRecord, Kind, LaneKey, Orders, Origin, Politeness, Site,
+};
+use crate::format::key::{Key, Partition};
+use crate::limiter::LimiterClock;
+use crate::report::DelaySource;
+use crate::store::batch::Batch;
+
+/// Names a host while it is in memory.
+pub(crate) type HostId = u32;
+
+/// How many outcomes a host may run ahead of the store.
+pub(super) const MOST_UNSAVED: u8 = 4;
+const LONGEST_SLOWDOWN: Duration = Duration::from_secs(30);
+/// A wait that is longer than this is saved at once, so that repeated restarts do not keep renewing it.
+const WORTH_SAVING: Duration = Duration::from_mins(1);
+
+/// What a host remembers only for as long as it is in memory. It affects the order of work, never politeness.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Recent {
+    /// The rules allowed its next page when it last looked.
+    pub(super) is_screened: bool,
+    /// The last page that it looked at was denied or folded.
+    pub(super) is_denying: bool,
+    /// Its last request was for a robots.txt or a hop, so a page goes next if one can.
+    pub(super) robots_went_last: bool,
+    /// The origin that has been given a robots.txt, and whose pages have been waiting to use it since.
+    pub(super) unused_copy: Option<u8>,
+    /// That copy has been let outlive its `max-age`, for one page.
+    pub(super) is_copy_extended: bool,
+    /// Its last request for a robots.txt hung.
+    pub(super) robots_hung: bool,
+    /// Where its last page came from. Origins take turns, and so do new pages and revisits.
+    pub(super) last_source: u16,
+}
+
+/// The terms on which a stored host is taken on.
+#[derive(Clone, Copy)]
+pub(crate) struct Handover {
+    /// What the clock that its times are on reads now.
+    pub(crate) their_now: Timestamp,
+    /// A request may have been in flight until this time, on our clock.
+    pub(crate) recovered_at: Timestamp,
+    /// A host whose turn had come by this time may have been leased.
+    pub(crate) leased_until: Timestamp,
+    pub(crate) distrust_before: Timestamp,
+}
+
+#[derive(Default)]
+pub(crate) struct Host {
+    name: Box<str>,
+    partition: Partition,
+    /// Never reordered or shortened, since lanes name them by place.
+    origins: Box<[Origin]>,
+    pace: Pace,
+    orders: Option<Box<Orders>>,
+    queue: Queue,
+    seen: Seen,
+    recent: Recent,
+    /// Outcomes that the store has yet to confirm.
+    unsaved: u8,
+    /// The journal holds changes that its record does not.
+    is_dirty: bool,
+}
+
+impl Host {
+    pub(crate) fn new(name: &str, partition: Partition) -> Self {
+        Self { name: name.into(), partition, ..Self::default() }
+    }
+
+    /// `None` if no host can have written the record.
+    pub(crate) fn restore(name: &str, partition: Partition, record: HostRecord) -> Option<Self> {
+        if record
+            .lanes
+            .iter()
+            .any(|lane| lane.len == 0 || usize::from(lane.key.origin) >= record.origins.len())
+        {
+            return None;
+        }
+        let mut host = Self {
+            origins: record.origins.into(),
+            queue: Queue::restore(record.lanes, record.tally),
+            seen: Seen::restore(record.seen),
+            ..Self::new(name, partition)
+        };
+        host.pace.set(record.pace);
+        host.set_orders(record.orders);
+        Some(host)
+    }
+
+    pub(crate) fn restore_seen(&mut self, block: &[Slot]) {
+        self.seen.load(block);
+    }
+
+    /// Makes one change, live or in a replay. `false` if the change is malformed.
+    ///
+    /// A host that was later forgotten has lost its record, so a replay may name lanes and origins that
+    /// are not there. Such changes are skipped.
+    pub(crate) fn apply(&mut self, change: &Change<'_>, seed: u64, usage: &mut Usage) -> bool {
+        match *change {
+            Change::Host(_) => {}
+            Change::Origin(index, ref origin) => self.set_origin(index.into(), origin.clone()),
+            Change::Pace(record) => self.pace.set(record),
+            Change::Orders(orders) => self.set_orders(orders),
+            Change::Push { lane, was, entry: bytes } => {
+                let Some(entry) = Entry::decode(bytes) else { return false };
+                self.push(lane, was, (&entry, bytes), seed, usage);
+            }
+            Change::Pop { lane, ends_chunk } => self.queue.pop(lane, ends_chunk, usage),
+            Change::Sweep { lane, requeue } => {
+                if let Some(lane) = self.queue.lane_mut(lane) {
+                    lane.begin_sweep(requeue);
+                }
+            }
+            Change::Mark { fingerprint, mark } => self.seen.set_loose(fingerprint, Mark(mark)),
+            Change::Forget { .. } => {
+                self.queue.forget_urls(usage);
+                self.seen = Seen::default();
+            }
+        }
+        true
+    }
+
+    /// What [`apply`](Self::apply) does for a push, for a caller that has both the entry and its encoding.
+    pub(super) fn push(
+        &mut self,
+        lane: LaneKey,
+        was: Option<Fate>,
+        (entry, bytes): (&Entry<'_>, &[u8]),
+        seed: u64,
+        usage: &mut Usage,
+    ) {
+        let Some(origin) = self.origins.get(usize::from(lane.origin)) else { return };
+        if let Some(fate) = lane.kind.fate() {
+            self.seen.set(fingerprint(seed, origin.site, entry.path), Mark::of(fate, entry.generation));
+        }
+        self.queue.push(lane, was, entry, bytes, usage);
+    }
+
+    fn set_origin(&mut self, index: usize, origin: Origin) {
+        if let Some(old) = self.origins.get_mut(index) {
+            *old = origin;
+        } else if index == self.origins.len() {
+            self.origins = std::mem::take(&mut self.origins).into_iter().chain([origin]).collect();
+        }
+    }
+
+    fn set_orders(&mut self, orders: Orders) {
+        self.orders = (orders != Orders::default()).then(|| Box::new(orders));
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn partition(&self) -> Partition {
+        self.partition
+    }
+
+    pub(crate) fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
+    pub(crate) fn pace(&self) -> &Pace {
+        &self.pace
+    }
+
+    /// The edit that takes this journals the result.
+    pub(super) fn pace_mut(&mut self) -> &mut Pace {
+        &mut self.pace
+    }
+
+    pub(super) fn recent(&self) -> Recent {
+        self.recent
+    }
+
+    pub(super) fn recent_mut(&mut self) -> &mut Recent {
+        &mut self.recent
+    }
+
+    pub(super) fn orders(&self) -> Orders {
+        self.orders.as_deref().copied().unwrap_or_default()
+    }
+
+    pub(crate) fn origin(&self, index: u8) -> &Origin {
+        &self.origins[usize::from(index)]
+    }
+
+    pub(super) fn origins(&self) -> impl Iterator<Item = (u8, &Origin)> {
+        (0..=u8::MAX).zip(&self.origins)
+    }
+
+    pub(crate) fn find_origin(&self, site: Site) -> Option<u8> {
+        self.origins().find(|(_, origin)| origin.site == site).map(|(index, _)| index)
+    }
+
+    /// Whether it has been asked for a robots.txt of its own.
+    pub(crate) fn is_contacted(&self) -> bool {
+        self.origins.iter().any(Origin::has_been_asked)
+    }
+
+    pub(crate) fn url(&self, origin: u8, path: &str) -> String {
+        self.origin(origin).site.url(&self.name, path)
+    }
+
+    pub(super) fn fingerprint(&self, seed: u64, origin: u8, path: &str) -> u64 {
+        fingerprint(seed, self.origin(origin).site, path)
+    }
+
+    pub(super) fn mark(&self, fingerprint: u64) -> Option<Mark> {
+        self.seen.get(fingerprint)
+    }
+
+    pub(crate) fn mark_of(&self, seed: u64, origin: u8, path: &str) -> Option<Mark> {
+        self.mark(self.fingerprint(seed, origin, path))
+    }
+
+    pub(crate) fn chunk_key(&self, lane: LaneKey, number: u32) -> Key {
+        Key::chunk(self.partition, &self.name, lane, number)
+    }
+
+    pub(crate) fn robots_key(&self, origin: u8) -> Key {
+        Key::robots(self.partition, &self.name, origin)
+    }
+
+    /// The keys of the chunks and fingerprint blocks that hold its own URLs.
+    pub(super) fn url_keys(&self) -> impl Iterator<Item = Key> {
+        let lanes = self.queue.lanes().iter().filter(|lane| lane.key().kind != Kind::RobotsHop);
+        let chunks = lanes.flat_map(|lane| lane.chunks().map(|number| self.chunk_key(lane.key(), number)));
+        chunks.chain((0..self.seen.stored().blocks).map(|block| Key::seen(self.partition, &self.name, block)))
+    }
+
+    /// The longest of every delay that anyone asks for.
+    pub(super) fn delay(&self, politeness: &Politeness) -> (Duration, DelaySource) {
+        let mut longest = (politeness.delay, DelaySource::Own);
+        let mut consider = |delay, source| {
+            if delay > longest.0 {
+                longest = (delay, source);
+            }
+        };
+        for origin in &self.origins {
+            consider(origin.delay(), DelaySource::Robots(origin.delay_line));
+        }
+        consider(self.orders().delay, DelaySource::Operator);
+        if !politeness.delay.is_zero() {
+            let millis = f64::from(self.pace.record().last_took) * politeness.slowdown;
+            consider(Duration::from_millis(millis as u64).min(LONGEST_SLOWDOWN), DelaySource::SlowHost);
+        }
+        longest
+    }
+
+    /// The earliest that any request to it may start.
+    pub(crate) fn turn(&self) -> Timestamp {
+        self.pace.turn().max(self.orders().paused_until)
+    }
+
+    /// Until when a 5xx or 429 from one origin's robots.txt pauses them all.
+    pub(crate) fn embargoed_until(&self) -> Timestamp {
+        self.origins.iter().filter_map(|origin| origin.access.pauses_host_until()).max().unwrap_or_default()
+    }
+
+    pub(crate) fn has_embargo(&self) -> bool {
+        self.origins.iter().any(Origin::is_embargoed)
+    }
+
+    pub(crate) fn is_ahead_of_store(&self) -> bool {
+        self.unsaved >= MOST_UNSAVED
+    }
+
+    /// Returns how many were counted. Enough to hold the host through many commits is as good as more.
+    pub(super) fn count_unsaved(&mut self, outcomes: u8) -> u8 {
+        let counted = outcomes.min(u8::MAX - self.unsaved);
+        self.unsaved += counted;
+        counted
+    }
+
+    pub(crate) fn count_saved(&mut self, outcomes: u8) {
+        self.unsaved = self.unsaved.saturating_sub(outcomes);
+    }
+
+    pub(crate) fn is_dirty(&self) -> bool {
+        self.is_dirty
+    }
+
+    /// Returns whether it was clean.
+    pub(crate) fn mark_dirty(&mut self) -> bool {
+        !std::mem::replace(&mut self.is_dirty, true)
+    }
+
+    /// Writes its tails, fingerprints and record, as of commit `sequence` of `writer`'s journal.
+    pub(crate) fn checkpoint(
+        &mut self,
+        (writer, sequence): (u64, u64),
+        seed: u64,
+        batch: &mut Batch,
+        usage: &mut Usage,
+    ) {
+        // A URL whose mark has changed since the last checkpoint has its newest entry in some tail.
+        let mut changed = Vec::new();
+        for lane in self.queue.lanes().iter().filter(|lane| lane.key().kind.fate().is_some()) {
+            let entries = frames(lane.tail()).filter_map(Entry::decode);
+            changed.extend(entries.map(|entry| self.fingerprint(seed, lane.key().origin, entry.path)));
+        }
+        let (partition, name) = (self.partition, &self.name);
+        self.seen.checkpoint(changed, |number, block| batch.write(Key::seen(partition, name, number), block));
+        let is_leased = self.pace.record().is_in_flight;
+        for lane in self.queue.lanes_mut() {
+            let key = lane.key();
+            lane.spill(is_leased, usage, |number, chunk| {
+                batch.put(Key::chunk(partition, name, key, number), chunk.to_vec());
+            });
+        }
+        let record = HostRecord {
+            writer,
+            sequence,
+            origins: self.origins.to_vec(),
+            pace: *self.pace.record(),
+            orders: self.orders(),
+            lanes: self.queue.lanes().iter().map(|lane| lane.record().clone()).collect(),
+            seen: self.seen.stored(),
+            tally: *self.queue.tally(),
+        };
+        batch.put(Key::host(partition, name), encode(&record));
+        self.is_dirty = false;
+    }
+
+    /// Takes the first stored chunk of a lane. `false` if the lane cannot have written it.
+    pub(crate) fn load_head(&mut self, lane: LaneKey, chunk: Vec<u8>, usage: &mut Usage) -> bool {
+        self.queue.lane_mut(lane).is_none_or(|lane| lane.load(chunk, usage))
+    }
+
+    pub(crate) fn drop_heads(&mut self, usage: &mut Usage) {
+        self.queue.lanes_mut().iter_mut().for_each(|lane| lane.drop_head(usage));
+    }
+
+    /// Notes that nothing in a lane is due before `time`. That is only a hint, so it needs no journal.
+    pub(super) fn raise_earliest(&mut self, lane: LaneKey, time: Timestamp) {
+        if let Some(lane) = self.queue.lane_mut(lane) {
+            lane.raise_earliest(time);
+        }
+    }
+
+    /// Gives back the memory of a host that leaves.
+    pub(crate) fn discard(mut self, usage: &mut Usage) {
+        self.queue.remove_lanes(|_| true, usage);
+    }
+
+    /// The journal's header saves this for all hosts at once.
+    pub(crate) fn distrust_rules(&mut self, before: Timestamp) {
+        self.origins.iter_mut().for_each(|origin| origin.distrust_before(before));
+    }
+
+    /// Brings a stored host onto our clock, and rests it if a request may have been in flight. Returns
+    /// whether the result must be saved.
+    pub(crate) fn take_over(
+        &mut self,
+        terms: Handover,
+        politeness: &Politeness,
+        clock: &LimiterClock,
+        now: Timestamp,
+    ) -> bool {
+        let moved = |at| translate(at, terms.their_now, now);
+        self.pace.move_times(moved);
+        self.origins.iter_mut().for_each(|origin| origin.move_times(moved));
+        self.orders.iter_mut().for_each(|orders| orders.paused_until = moved(orders.paused_until));
+        self.distrust_rules(terms.distrust_before);
+
+        let had_its_turn = self.queue.has_work() && self.turn() <= terms.leased_until;
+        let may_have_been_leased = self.pace.take_in_flight() || had_its_turn;
+        let owes_a_rest = may_have_been_leased && self.pace.record().last_end < terms.recovered_at;
+        if owes_a_rest {
+            self.pace.rest_from(terms.recovered_at);
+        }
+        let (delay, _) = self.delay(politeness);
+        self.pace.rest(delay, clock, now);
+
+        let skew = (now - terms.their_now).max(terms.their_now - now);
+        let waits = self.turn() > now || self.has_embargo();
+        skew > WORTH_SAVING || !skew.is_zero() && waits || owes_a_rest && delay > WORTH_SAVING
+    }
+
+    /// Returns the memory that its lanes hold.
+    #[cfg(test)]
+    pub(crate) fn check_invariants(&self) -> Usage {
+        for lane in self.queue.lanes() {
+            assert!(
+                usize::from(lane.key().origin) < self.origins.len(),
+                "a lane of {} has no origin",
+                self.name
+            );
+            assert!(self.is_dirty || lane.tail().is_empty(), "{} is clean with an unsaved tail", self.name);
+        }
+        self.queue.check_invariants()
+    }
+}

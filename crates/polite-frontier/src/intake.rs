@@ -1,0 +1,198 @@
+//! Taking URLs in: from an iterator, from a sink, or as a page's links.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, Sink};
+use robots_policy::Timestamp;
+
+use crate::clock::Reading;
+use crate::driver::shared::{Receipt, State};
+use crate::error::{Error, Result};
+use crate::format::current::{Arrival, Entry, Source};
+use crate::handle::Handle;
+use crate::host::intake::Admission;
+use crate::notice::{Notice, Reason};
+use crate::request::{Added, Request};
+
+/// URLs that `add` takes in under one hold of the lock.
+const ADDED_AT_ONCE: usize = 512;
+
+/// `depth` is the default for a request without one.
+pub(crate) fn admit(
+    state: &mut State,
+    request: &Request,
+    source: Source,
+    depth: u32,
+    time: Reading,
+) -> Admission {
+    let depth = request.depth.unwrap_or(depth);
+    let address = match request.admissible() {
+        Ok(address) => address,
+        Err(refusal) => {
+            let reason = Reason::Refused(refusal);
+            let notice =
+                || Notice { url: request.text(), reason: reason.clone(), depth, data: request.data.clone() };
+            state.scheduler.notices().post(notice);
+            return Admission::Refused(refusal);
+        }
+    };
+    let entry = Entry {
+        path: address.path(),
+        priority: request.priority,
+        depth,
+        hops: request.hops,
+        time: request.not_before.map_or(Timestamp::ZERO, |at| time.to_crawl(at)).into(),
+        data: &request.data,
+        ..Entry::default()
+    };
+    let source = if request.again { Source::Again } else { source };
+    state.scheduler.add(&Arrival { host: address.host(), site: address.site, source, entry }, time.now)
+}
+
+/// Keeps the stream of leases from ending between two parts of an `add`.
+struct Adding(Handle);
+
+impl Adding {
+    fn new(handle: &Handle) -> Self {
+        handle.lock().adding += 1;
+        Self(handle.clone())
+    }
+}
+
+impl Drop for Adding {
+    fn drop(&mut self) {
+        self.0.update(|state, _| state.adding -= 1);
+    }
+}
+
+/// A part of an `add` that waits for its commit.
+struct Unsaved {
+    receipt: Receipt,
+    /// Kept only in a cluster, where a node can lose a commit and live to add its URLs again.
+    requests: Vec<Request>,
+    given_at: Reading,
+}
+
+impl Unsaved {
+    async fn add_again(self, handle: &Handle) -> Result<()> {
+        let add = |state: &mut State, time: Reading| {
+            for request in &self.requests {
+                admit(state, request, Source::Added, 0, self.given_at.advanced_to(time.now));
+            }
+        };
+        handle.save(add).await
+    }
+}
+
+pub(crate) async fn add(handle: &Handle, urls: impl IntoIterator<Item: Into<Request>>) -> Result<Added> {
+    let _adding = Adding::new(handle);
+    let (mut urls, mut added, mut unsaved) = (urls.into_iter(), Added::default(), VecDeque::new());
+    for first in (0..).step_by(ADDED_AT_ONCE) {
+        let part: Vec<Request> = urls.by_ref().take(ADDED_AT_ONCE).map(Into::into).collect();
+        let is_last = part.len() < ADDED_AT_ONCE;
+        unsaved.push_back(add_part(handle, part, first, &mut added).await?);
+        while let Some(oldest) = unsaved.front_mut() {
+            let receipt = &mut oldest.receipt;
+            let Some(is_saved) = (if is_last { Some(receipt.await) } else { receipt.now_or_never() }) else {
+                break;
+            };
+            if let (false, Some(lost)) = (is_saved?, unsaved.pop_front()) {
+                lost.add_again(handle).await?;
+            }
+        }
+        if is_last {
+            break;
+        }
+        tokio::task::yield_now().await;
+    }
+    Ok(added)
+}
+
+/// `first` is the position in the input of the first of `requests`.
+async fn add_part(
+    handle: &Handle,
+    mut requests: Vec<Request>,
+    first: usize,
+    added: &mut Added,
+) -> Result<Unsaved> {
+    handle.wait_for(|state| (!state.scheduler.journal().is_full() || state.is_stopped()).then_some(())).await;
+    let (receipt, given_at) = handle.update(|state, time| {
+        state.check_open()?;
+        for (position, request) in (first..).zip(&requests) {
+            match admit(state, request, Source::Added, 0, time) {
+                Admission::New => added.new += 1,
+                Admission::Duplicate => added.duplicate += 1,
+                Admission::Forwarded => added.forwarded += 1,
+                Admission::Refused(refusal) => added.refused.push((position, refusal)),
+            }
+        }
+        Ok((state.receipt(), time))
+    })?;
+    if !handle.is_cluster() {
+        requests = Vec::new();
+    }
+    Ok(Unsaved { receipt, requests, given_at })
+}
+
+/// The sink of [`Frontier::intake`](crate::Frontier::intake).
+///
+/// URLs are saved once it is flushed, as `forward` and `send` do whenever their input pauses. Those that
+/// are duplicates or refused come out of [`Frontier::notices`](crate::Frontier::notices).
+#[must_use = "sinks do nothing unless polled"]
+pub struct Intake {
+    handle: Handle,
+    buffer: Option<(Vec<Request>, Adding)>,
+    saving: Option<BoxFuture<'static, Result<Added>>>,
+}
+
+impl fmt::Debug for Intake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Intake").finish_non_exhaustive()
+    }
+}
+
+impl Intake {
+    pub(crate) fn new(handle: Handle) -> Self {
+        Self { handle, buffer: None, saving: None }
+    }
+
+    fn poll_saved(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        loop {
+            if let Some(saving) = &mut self.saving {
+                let saved = ready!(saving.poll_unpin(cx));
+                self.saving = None;
+                saved?;
+            }
+            let Some((requests, adding)) = self.buffer.take() else { return Poll::Ready(Ok(())) };
+            let handle = self.handle.clone();
+            self.saving = Some(async move { add(&handle, requests).await.inspect(|_| drop(adding)) }.boxed());
+        }
+    }
+}
+
+impl Sink<Request> for Intake {
+    type Error = Error;
+
+    fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        let has_room = self.buffer.as_ref().is_none_or(|(requests, _)| requests.len() < 8 * ADDED_AT_ONCE);
+        if has_room { Poll::Ready(Ok(())) } else { self.poll_saved(cx) }
+    }
+
+    fn start_send(mut self: Pin<&mut Self>, request: Request) -> Result<()> {
+        let Self { handle, buffer, .. } = &mut *self;
+        buffer.get_or_insert_with(|| (Vec::new(), Adding::new(handle))).0.push(request);
+        Ok(())
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        self.poll_saved(cx)
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        self.poll_saved(cx).map_ok(|()| self.handle.seal())
+    }
+}

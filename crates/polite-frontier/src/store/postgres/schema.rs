@@ -1,0 +1,63 @@
+//! Making a crawl's tables, and bringing those of an earlier format up to date.
+
+use std::sync::Arc;
+
+use super::connection::Connection;
+use super::target::Target;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::FORMAT;
+
+const FORMAT_1: &str = include_str!("format-1.sql");
+const TO_FORMAT_2: &str = include_str!("format-2.sql");
+
+fn refuse<T>(target: &Target, kind: ErrorKind, what: &str) -> Result<T> {
+    Err(Error::new(kind, format_args!("{target} {what}")))
+}
+
+/// Finds the crawl or, with `create`, makes it. Returns its format.
+pub(super) async fn open(connection: &Connection, create: bool) -> Result<u32> {
+    let (target, schema) = (connection.target(), connection.target().schema());
+    if !connection.value::<bool>("SELECT to_regnamespace($1::text) IS NOT NULL", &[&schema]).await? {
+        if !create {
+            return refuse(
+                target,
+                ErrorKind::NotFound,
+                "does not exist; start it, or choose another with ?crawl=NAME",
+            );
+        }
+        connection.create_schema(&format!("CREATE SCHEMA {schema};\n{FORMAT_1}\n{TO_FORMAT_2}")).await?;
+    }
+    let is_ours = "SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('meta') AND attname = 'format')";
+    if !connection.value::<bool>(is_ours, &[]).await? {
+        return refuse(
+            target,
+            ErrorKind::Foreign,
+            &format!("cannot use the schema {schema}, which holds something else"),
+        );
+    }
+    let format = connection.value::<i32>("SELECT format FROM meta", &[]).await?.cast_unsigned();
+    if format > FORMAT {
+        let what = format!("has format {format}, and this release reads only up to {FORMAT}; upgrade");
+        return refuse(target, ErrorKind::NewerFormat, &what);
+    }
+    Ok(format)
+}
+
+/// Upgrades a crawl of format 1, in one transaction, unless a node of that format is running.
+pub(super) async fn upgrade(target: &Arc<Target>) -> Result<()> {
+    let transaction = Connection::new(target, Some("BEGIN"));
+    // No node can join or renew its claim meanwhile, and two upgrades take turns.
+    transaction.query("LOCK TABLE nodes IN ACCESS EXCLUSIVE MODE", &[]).await?;
+    if transaction.value::<i32>("SELECT format FROM meta", &[]).await?.cast_unsigned() < FORMAT {
+        let is_in_use =
+            "SELECT EXISTS (SELECT FROM nodes WHERE NOT evicted AND heard_at + takeover >= nanos())";
+        if transaction.value(is_in_use, &[]).await? {
+            let what =
+                "is in use by a node of an earlier release; stop every such node, and then start this one";
+            return refuse(target, ErrorKind::InUse, what);
+        }
+        transaction.run_script(TO_FORMAT_2).await?;
+        tracing::warn!("{target} has been upgraded to format {FORMAT}, which earlier releases cannot open");
+    }
+    transaction.query("COMMIT", &[]).await.map(drop)
+}
