@@ -1,12 +1,14 @@
 //! Finds the longest matching rule without trying them all.
 
 mod prefixes;
+mod rule;
 mod search;
 mod wildcards;
 
 use crate::Dialect;
 use crate::spelling::{WILDCARD, spell_rule};
 use prefixes::Prefixes;
+use rule::{Precedence, Span};
 use wildcards::Wildcards;
 
 /// Whether a URL may be fetched, and which line says so.
@@ -35,26 +37,6 @@ impl Verdict {
     /// It is in the hundreds for ordinary files. A scheduler can use it to ration a hostile one.
     pub fn cost(&self) -> u32 {
         self.cost
-    }
-}
-
-/// Orders matching rules: the longer decides, then `Allow`, then the earlier line.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Precedence {
-    length_and_allow: u32,
-    lines_from_end: u32,
-}
-
-/// A rule's place in the matcher's text.
-#[derive(Clone, Copy, Debug)]
-struct Span {
-    start: u32,
-    end: u32,
-}
-
-impl Span {
-    fn of(self, text: &[u8]) -> &[u8] {
-        &text[self.start as usize..self.end as usize]
     }
 }
 

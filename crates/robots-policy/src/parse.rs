@@ -3,15 +3,34 @@
 use std::time::Duration;
 
 use crate::agent::Rank;
-use crate::clean_param::CleanParamsBuilder;
+use crate::clean_param::{CleanParams, CleanParamsBuilder};
 use crate::dialect::starts_with;
-use crate::matcher::MatcherBuilder;
-use crate::rules::{Extras, Rules};
+use crate::matcher::{Matcher, MatcherBuilder};
 use crate::source::{SIZE_LIMIT, Text};
 use crate::syntax::{Directive, Key, Line};
 use crate::{Agent, Dialect, VisitTime, values};
 
-pub(crate) fn parse(file: &[u8], agent: &Agent, dialect: Dialect) -> Rules {
+/// What a file reports besides its rules and delay.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Extras {
+    /// One to a line.
+    pub(crate) sitemaps: String,
+    pub(crate) clean_params: CleanParams,
+    pub(crate) host: Option<Box<str>>,
+    pub(crate) visit_time: Option<VisitTime>,
+    pub(crate) content_signal: String,
+    pub(crate) content_usage: String,
+}
+
+/// What a file says to one agent.
+pub(crate) struct Parsed {
+    pub(crate) matcher: Matcher,
+    /// With its line.
+    pub(crate) delay: Option<(Duration, u32)>,
+    pub(crate) extras: Extras,
+}
+
+pub(crate) fn parse(file: &[u8], agent: &Agent, dialect: Dialect) -> Parsed {
     let text = Text::decode(file, dialect);
     let mut parser = Parser {
         agent,
@@ -167,7 +186,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn finish(mut self) -> Rules {
+    fn finish(mut self) -> Parsed {
         for (key, value) in self.uses {
             let list = match key {
                 Key::ContentSignal => &mut self.extras.content_signal,
@@ -183,6 +202,6 @@ impl<'a> Parser<'a> {
             list.push_str(&String::from_utf8_lossy(value));
         }
         self.extras.clean_params = self.clean_params.build();
-        Rules::new(self.rules.build(), self.dialect, self.delay, self.extras)
+        Parsed { matcher: self.rules.build(), delay: self.delay, extras: self.extras }
     }
 }

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use url::Url;
 
-use crate::clean_param::CleanParams;
 use crate::matcher::Matcher;
+use crate::parse::{Extras, Parsed, parse};
 use crate::source::SIZE_LIMIT;
 use crate::spelling::with_subject;
 use crate::{Agent, Dialect, Verdict, VisitTime};
@@ -17,18 +17,6 @@ pub struct Rules {
     extras: Option<Box<Extras>>,
 }
 
-/// What a file reports besides its rules and delay.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Extras {
-    /// One to a line.
-    pub(crate) sitemaps: String,
-    pub(crate) clean_params: CleanParams,
-    pub(crate) host: Option<Box<str>>,
-    pub(crate) visit_time: Option<VisitTime>,
-    pub(crate) content_signal: String,
-    pub(crate) content_usage: String,
-}
-
 impl Rules {
     /// How much of a file to download. Only its first 500 KiB count, which in UTF-16 are twice as many bytes.
     pub const MAX_FILE_SIZE: usize = 2 * SIZE_LIMIT + 4;
@@ -40,15 +28,7 @@ impl Rules {
 
     /// Reads a file as the crawlers of `dialect` do.
     pub fn parse_as(file: &[u8], agent: &Agent, dialect: Dialect) -> Self {
-        crate::parse::parse(file, agent, dialect)
-    }
-
-    pub(crate) fn new(
-        matcher: Matcher,
-        dialect: Dialect,
-        delay: Option<(Duration, u32)>,
-        mut extras: Extras,
-    ) -> Self {
+        let Parsed { matcher, delay, mut extras } = parse(file, agent, dialect);
         extras.sitemaps.shrink_to_fit();
         let Extras { sitemaps, clean_params, host, visit_time, content_signal, content_usage } = &extras;
         let empty = [sitemaps, content_signal, content_usage].iter().all(|text| text.is_empty())

@@ -228,3 +228,16 @@ fn clean_param_reduces_a_url_under_its_path() {
         assert_eq!(rules.reduce(url).as_deref(), reduced, "{url}");
     }
 }
+
+#[test]
+fn clean_params_take_memory_in_proportion_to_their_file() {
+    let (agent, path) = (Agent::new("mybot").unwrap(), "x".repeat(240));
+    let repeated = ["a"; 120].join("&");
+    let distinct: Vec<String> = (0..80).map(|name| name.to_string()).collect();
+    for names in [repeated, distinct.join("&")] {
+        let file: String = (0..1000).map(|line| format!("Clean-param: {names} /{line}{path}\n")).collect();
+        let rules = Rules::parse(file.as_bytes(), &agent);
+        assert!(rules.heap_size() < 4 * file.len(), "{}", rules.heap_size());
+        assert!(rules.reduce(format!("/7{path}?a=1&7=1")).is_some());
+    }
+}

@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::merged::{Merged, Rule};
 use super::paths;
 use super::report::{self, Report, quoted};
-use crate::Dialect;
 use crate::agent::{is_star, leading_token};
-use crate::matcher::{Matcher, MatcherBuilder};
-use crate::spelling::with_subject;
 use crate::syntax::{Key, Line};
 
 /// Comparing every agent with every general rule would be quadratic, so it stops at these counts.
@@ -15,27 +13,6 @@ const MOST_AGENTS_COMPARED: usize = 200;
 const MOST_RULES_COMPARED: usize = 500;
 /// Crawlers that sites open everything to on purpose: they serve the site's own ads and link previews.
 const INVITED: [&str; 4] = ["mediapartners", "adsbot", "twitterbot", "facebookexternalhit"];
-
-#[derive(Clone, Copy)]
-pub(super) struct Rule<'a> {
-    pub(super) line: u32,
-    pub(super) allow: bool,
-    pub(super) path: &'a [u8],
-}
-
-impl Rule<'_> {
-    fn closes_all(&self) -> bool {
-        !self.allow && matches!(self.path, b"/" | b"/*" | b"*")
-    }
-
-    /// A path that this rule matches, with `ending` after it unless the rule is anchored.
-    pub(super) fn sample(&self, ending: &str) -> String {
-        let path = String::from_utf8_lossy(self.path).replace('*', "x");
-        let root = if path.starts_with('/') { "" } else { "/" };
-        path.strip_suffix('$')
-            .map_or_else(|| format!("{root}{path}{ending}"), |exact| format!("{root}{exact}"))
-    }
-}
 
 #[derive(Default)]
 struct Group<'a> {
@@ -46,23 +23,8 @@ struct Group<'a> {
     glued: Vec<u32>,
 }
 
-/// All the rules for one agent.
-pub(super) struct Merged<'a> {
-    pub(super) rules: Vec<Rule<'a>>,
-    matcher: Matcher,
-}
-
-impl<'a> Merged<'a> {
-    fn of(groups: &[Group<'a>], members: &[usize]) -> Self {
-        let rules: Vec<Rule<'a>> = members.iter().flat_map(|&group| &groups[group].rules).copied().collect();
-        let mut matcher = MatcherBuilder::default();
-        rules.iter().for_each(|rule| matcher.add(rule.path, rule.allow, rule.line, Dialect::Standard));
-        Self { rules, matcher: matcher.build() }
-    }
-
-    pub(super) fn allows(&self, path: &str) -> bool {
-        with_subject(path, Dialect::Standard, |subject| self.matcher.judge(subject).is_allowed())
-    }
+fn merge<'a>(groups: &[Group<'a>], members: &[usize]) -> Merged<'a> {
+    Merged::new(members.iter().flat_map(|&group| &groups[group].rules).copied().collect())
 }
 
 pub(super) fn check(lines: &[(u32, Line<'_>)], report: &mut Report) {
@@ -84,7 +46,7 @@ pub(super) fn check(lines: &[(u32, Line<'_>)], report: &mut Report) {
         }
     }
     let merged =
-        |name: &[u8]| Merged::of(&groups, members.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice));
+        |name: &[u8]| merge(&groups, members.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice));
     let general = merged(b"*");
     for rules in [&general, &merged(b"googlebot")] {
         paths::check_reach(rules, report);

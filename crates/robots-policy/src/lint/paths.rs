@@ -1,6 +1,6 @@
 //! Findings about what a rule's path closes or gives away.
 
-use super::groups::{Merged, Rule};
+use super::merged::{Merged, Rule};
 use super::report::{self, Report, quoted};
 
 const ASSET_ENDINGS: [&str; 6] = [".css", ".js", ".woff", ".woff2", ".ttf", ".otf"];

@@ -1,7 +1,8 @@
 //! The lint's codes, and the folding of one cause on many lines into one finding.
 
-use super::Severity::{self, Error, Note, Warning};
-use crate::{Finding, printable};
+use super::finding::Finding;
+use super::finding::Severity::{self, Error, Note, Warning};
+use crate::source::printable;
 
 pub(super) struct Code(&'static str, Severity, &'static str);
 

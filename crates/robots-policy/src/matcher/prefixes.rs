@@ -3,7 +3,7 @@
 //! Every rule that begins a subject also begins the last rule that sorts at or before that subject.
 //! So one binary search and a walk up that rule's parents find them all.
 
-use super::{Precedence, Span};
+use super::rule::{Precedence, Span};
 
 const NO_PARENT: u32 = u32::MAX;
 

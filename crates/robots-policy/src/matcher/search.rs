@@ -8,7 +8,7 @@
 use memchr::memmem;
 
 /// Steps of direct searching after which building the bit sets pays.
-const PATIENCE: usize = 64 * 1024;
+const MOST_PLAIN_STEPS: usize = 64 * 1024;
 /// Words tried together: enough for vector instructions, few enough to stop soon after a match.
 const BLOCK: usize = 8;
 /// What starting any search costs.
@@ -38,7 +38,7 @@ impl<'a> Search<'a> {
     pub(super) fn find(&mut self, part: &[u8], from: usize) -> Option<usize> {
         let rest = self.subject.get(from..).filter(|rest| rest.len() >= part.len())?;
         self.steps += OVERHEAD;
-        if self.steps > PATIENCE && !part.is_empty() {
+        if self.steps > MOST_PLAIN_STEPS && !part.is_empty() {
             return self.find_in_bit_sets(part, from);
         }
         self.steps += rest.len();
@@ -84,7 +84,7 @@ mod tests {
             let subject: Vec<u8> =
                 (0..random.usize(1..1500)).map(|_| b"aaaaaaab"[random.usize(..8)]).collect();
             let mut search = Search::new(&subject);
-            search.steps = PATIENCE;
+            search.steps = MOST_PLAIN_STEPS;
             for _ in 0..20 {
                 let start = random.usize(..subject.len());
                 let part = &subject[start..subject.len().min(start + random.usize(1..150))];

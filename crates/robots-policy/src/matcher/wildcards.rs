@@ -6,8 +6,8 @@
 
 use memchr::memchr;
 
+use super::rule::{Precedence, Span};
 use super::search::Search;
-use super::{Precedence, Span};
 use crate::spelling::WILDCARD;
 
 /// Up to this many digests are quicker to scan than to index.
