@@ -39,19 +39,49 @@ fn limit(folder: &Path) -> anyhow::Result<f64> {
 }
 
 async fn throughput() -> anyhow::Result<()> {
-    let mut rounds = [const { Vec::new() }; 3];
+    let mut rounds = [const { Vec::new() }; 4];
     for _ in 0..5 {
         let folder = tempfile::tempdir()?;
         rounds[0].push(2e6 / limit(folder.path())?);
-        let frontier = hasty().open(folder.path().join("state")).await?;
-        rounds[1].push(2e6 / workload::add(&frontier, batches(MILLION, 10_000)).await?.as_secs_f64());
-        rounds[2].push(1e6 / workload::drain(&frontier, AT_ONCE).await?.as_secs_f64());
-        ensure!(frontier.close().await?.urls.done == MILLION);
+        for (name, is_batched) in [("singly", false), ("batched", true)] {
+            let frontier = hasty().open(folder.path().join(name)).await?;
+            rounds[1].push(2e6 / workload::add(&frontier, batches(MILLION, 10_000)).await?.as_secs_f64());
+            let took = if is_batched {
+                workload::drain_in_batches(&frontier, AT_ONCE).await?
+            } else {
+                workload::drain(&frontier, AT_ONCE).await?
+            };
+            rounds[2 + usize::from(is_batched)].push(1e6 / took.as_secs_f64());
+            ensure!(frontier.close().await?.urls.done == MILLION);
+        }
     }
-    let [limit, adding, draining] = rounds.map(median);
+    let [limit, adding, singly, batched] = rounds.map(median);
     println!("the limit: {limit:.0} adds/s");
     println!("adding: {adding:.0} adds/s, {:.2} of the limit", adding / limit);
-    println!("lease, gate and finish: {draining:.0} URLs/s, {:.2} of the limit", draining / limit);
+    println!("lease, gate and finish: {singly:.0} URLs/s, {:.2} of the limit", singly / limit);
+    println!("the same, in batches: {batched:.0} URLs/s, {:.2} of the limit", batched / limit);
+    Ok(())
+}
+
+/// How soon a crawl of a million healthy hosts gives its first page, counted from before the state is opened.
+async fn first_page() -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let urls: Vec<String> = (0..MILLION).map(|number| workload::url(number, MILLION)).collect();
+    for (situation, urls) in [("all are added first", &urls[..]), ("the crawl is resumed", &[])] {
+        let start = Instant::now();
+        let frontier = Frontier::builder("benchbot").max_in_flight(AT_ONCE as u32).open(&folder).await?;
+        frontier.add(urls).await?;
+        let (mut leases, mut robots) = (frontier.leases(), 0);
+        while let Some(lease @ Lease::Robots(_)) = leases.try_next().await? {
+            drop(workload::answer(lease, "User-agent: *\nDisallow: /cart\n"));
+            robots += 1;
+        }
+        println!(
+            "1M hosts, when {situation}: the first page after {:.2?} and {robots} robots.txt",
+            start.elapsed()
+        );
+        frontier.close().await?;
+    }
     Ok(())
 }
 
@@ -220,9 +250,11 @@ async fn real_time() -> anyhow::Result<()> {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    const PARTS: [&str; 6] = ["throughput", "command", "scale", "churn", "waiting", "real-time"];
+    const PARTS: [&str; 7] =
+        ["throughput", "first-page", "command", "scale", "churn", "waiting", "real-time"];
     match arguments().first().map(String::as_str) {
         Some("throughput") => throughput().await,
+        Some("first-page") => first_page().await,
         Some("command") => command(),
         Some("scale") => scale().await,
         Some("churn") => churn().await,

@@ -32,7 +32,7 @@ async fn main() -> anyhow::Result<()> {
     let client =
         reqwest::Client::builder().user_agent("examplebot").redirect(reqwest::redirect::Policy::none());
     let client = client.timeout(Duration::from_secs(60)).build()?;
-    let frontier = Frontier::builder("examplebot").in_memory().await?;
+    let frontier = Frontier::builder("examplebot").max_in_flight(4).in_memory().await?;
 
     // Each row's own data rides on its URL. The end of the rows seals the frontier.
     let rows = std::env::args()

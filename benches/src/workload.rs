@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use futures::{FutureExt, TryStreamExt};
 use http::{HeaderMap, StatusCode};
 use polite_frontier::{Builder, Error, Frontier, Lease, Reply};
@@ -10,6 +11,8 @@ use polite_frontier::{Builder, Error, Frontier, Lease, Reply};
 pub const BATCH: usize = 10_000;
 /// How many leases are out at once.
 pub const AT_ONCE: usize = 4096;
+/// How many leases a caller that works in batches takes at once.
+const LEASED_AT_ONCE: usize = 256;
 
 const WORDS: [&str; 16] = [
     "news", "catalog", "blog", "docs", "item", "forum", "wiki", "shop", "sport", "video", "tag", "user",
@@ -58,14 +61,26 @@ pub fn answer(lease: Lease, robots_txt: &str) -> impl Future<Output = Result<(),
     }
 }
 
+const RULES: &str =
+    "User-agent: *\nDisallow: /admin/\nDisallow: /*?sort=\nAllow: /admin/help\nDisallow: /cart\n";
+
+/// As [`drain`], for a caller that takes leases a batch at a time and waits for one acknowledgement of each batch.
+///
+/// A `finish` takes effect at the call, and commits are saved in order, so the last covers the others.
+pub async fn drain_in_batches(frontier: &Frontier, at_once: usize) -> Result<Duration, Error> {
+    let start = Instant::now();
+    frontier.seal();
+    let batches = frontier.leases().map_ok(|lease| answer(lease, RULES)).try_ready_chunks(LEASED_AT_ONCE);
+    let last_of = async |mut batch: Vec<_>| OptionFuture::from(batch.pop()).await.unwrap_or(Ok(()));
+    batches.map_err(|failed| failed.1).try_for_each_concurrent(at_once / LEASED_AT_ONCE, last_of).await?;
+    Ok(start.elapsed())
+}
+
 /// The time that it takes to lease, gate and finish all that is queued.
 pub async fn drain(frontier: &Frontier, at_once: usize) -> Result<Duration, Error> {
-    let (start, rules) = (
-        Instant::now(),
-        "User-agent: *\nDisallow: /admin/\nDisallow: /*?sort=\nAllow: /admin/help\nDisallow: /cart\n",
-    );
+    let start = Instant::now();
     frontier.seal();
-    frontier.leases().try_for_each_concurrent(at_once, |lease| answer(lease, rules)).await?;
+    frontier.leases().try_for_each_concurrent(at_once, |lease| answer(lease, RULES)).await?;
     Ok(start.elapsed())
 }
 

@@ -3,6 +3,7 @@
 mod alone;
 mod node;
 pub(crate) mod query;
+pub(crate) mod receipts;
 mod resolving;
 pub(crate) mod restore;
 mod retry;

@@ -10,7 +10,8 @@ use futures::{FutureExt, Sink};
 use robots_policy::Timestamp;
 
 use crate::clock::Reading;
-use crate::driver::shared::{Receipt, State};
+use crate::driver::receipts::Receipt;
+use crate::driver::shared::State;
 use crate::error::{Error, Result};
 use crate::format::current::{Arrival, Entry, Source};
 use crate::handle::Handle;

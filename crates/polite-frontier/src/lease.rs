@@ -8,7 +8,8 @@ use url::Url;
 
 use crate::address::{Address, without_credentials};
 use crate::dispatch::leases::LeaseId;
-use crate::driver::shared::{Receipt, State};
+use crate::driver::receipts::Receipt;
+use crate::driver::shared::State;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::current::Source;
 use crate::grant::{Grant, PageGrant, Target};

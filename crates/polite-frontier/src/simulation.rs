@@ -8,6 +8,7 @@ mod checker;
 mod crawler;
 pub(crate) mod database;
 mod disk;
+mod progress;
 mod scenario;
 mod web;
 mod world;
@@ -36,7 +37,7 @@ fn check(seeds: Range<u64>, nodes: usize) {
         // On a thread of its own, so that a seed that panics or spins is still named.
         let (sender, receiver) = std::sync::mpsc::channel();
         std::thread::spawn(move || sender.send(Scenario { seed, nodes, sabotage: None }.run()));
-        let limit = Duration::from_secs(10) * (nodes * nodes) as u32;
+        let limit = Duration::from_mins(1) * (nodes * nodes) as u32;
         let tally = receiver.recv_timeout(limit).unwrap_or_else(|error| panic!("{error}; {replay}"));
         assert!(tally.broken.is_empty(), "{:#?}\n{replay}", &tally.broken[..tally.broken.len().min(5)]);
         (requests, days, deaths) = (requests + tally.requests, days + tally.days, deaths + tally.deaths);
@@ -75,6 +76,23 @@ fn the_checker_catches_each_broken_promise() {
         };
         assert!((0..300).any(is_caught), "{sabotage:?} went unnoticed");
     }
+}
+
+#[test]
+fn healthy_hosts_progress_whatever_the_others_do() {
+    for seed in seeds(0..40) {
+        let breaches = progress::run(seed, true);
+        assert!(
+            breaches.is_empty(),
+            "{:#?}\nreplay it with SEEDS={seed}",
+            &breaches[..breaches.len().min(5)]
+        );
+    }
+}
+
+#[test]
+fn the_progress_check_catches_a_frontier_that_is_not_told_of_its_slots() {
+    assert!((0..40).any(|seed| !progress::run(seed, false).is_empty()));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use hashbrown::HashTable;
 
 use super::seat::{DomainId, Seat, recount};
+use crate::host::state::HostId;
 
 /// What a host has used of its domain's limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,6 +16,8 @@ pub(crate) struct Used {
 pub(crate) struct Domain {
     /// A hash of its name.
     key: u64,
+    /// Its only host, until it has had another.
+    pub(super) lone_host: Option<HostId>,
     pub(crate) pages: u64,
     pub(crate) hosts: u32,
     pub(crate) contacted_hosts: u32,
@@ -46,11 +49,13 @@ impl Domains {
         self.pages
     }
 
-    pub(super) fn add_host(&mut self, key: u64) -> DomainId {
+    /// Returns the host's domain, and that domain's first host if this is its second.
+    pub(super) fn add_host(&mut self, key: u64, host: HostId) -> (DomainId, Option<HostId>) {
         let known = self.by_key.find(key, |&id| self.get(id).key == key).copied();
         let id = known.unwrap_or_else(|| self.insert(key));
-        self.domains[id as usize].hosts += 1;
-        id
+        let domain = &mut self.domains[id as usize];
+        domain.hosts += 1;
+        (id, std::mem::replace(&mut domain.lone_host, known.is_none().then_some(host)))
     }
 
     fn insert(&mut self, key: u64) -> DomainId {
@@ -90,8 +95,11 @@ impl Domains {
     /// `hosts` has the seat of each host in memory, and what it has used.
     #[cfg(test)]
     pub(super) fn check_invariants(&self, hosts: impl Iterator<Item = (Seat, Used)>) {
-        let domains =
-            self.domains.iter().map(|domain| Domain { key: domain.key, ..Domain::default() }).collect();
+        let domains = self
+            .domains
+            .iter()
+            .map(|domain| Domain { key: domain.key, lone_host: domain.lone_host, ..Domain::default() })
+            .collect();
         let mut expected = Self { domains, ..Self::default() };
         for (seat, used) in hosts {
             expected.domains[seat.domain as usize].hosts += 1;
@@ -110,11 +118,11 @@ mod tests {
     #[test]
     fn a_domain_leaves_with_its_last_host_and_its_number_is_used_again() {
         let mut domains = Domains::default();
-        let [first, second, other] = [7, 7, 8].map(|key| domains.add_host(key));
+        let [first, second, other] = [7, 7, 8].map(|key| domains.add_host(key, 0).0);
         assert!(first == second && first != other);
         domains.remove_host(first);
         assert_eq!(domains.len(), 2);
         domains.remove_host(first);
-        assert_eq!((domains.len(), domains.add_host(9)), (1, first));
+        assert_eq!((domains.len(), domains.add_host(9, 0).0), (1, first));
     }
 }

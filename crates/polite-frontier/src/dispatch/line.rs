@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
 use robots_policy::Timestamp;
 
 use super::seat::{DomainId, Precedence, Rank, Seat};
@@ -11,8 +10,6 @@ use crate::format::current::Health;
 use crate::host::state::HostId;
 
 const HEALTHS: [Health; 3] = [Health::Doubtful, Health::Started, Health::Healthy];
-/// A table of fewer domains is not worth shrinking.
-const SMALL_TABLE: usize = 1 << 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Member {
@@ -27,91 +24,88 @@ impl Member {
     }
 }
 
-/// The hosts of one domain that are in a queue. Most domains have just one.
+/// The hosts of one domain that are in a queue.
 struct Party {
     /// When the domain joined the queue, or last had a turn.
     since: Timestamp,
-    first: Member,
-    #[expect(clippy::box_collection, reason = "it is seldom there, and keeps a party small")]
-    others: Option<Box<BTreeSet<Member>>>,
+    members: BTreeSet<Member>,
 }
 
 impl Party {
-    fn rank(&self) -> Rank {
-        self.first.precedence.rank(self.since)
+    /// Its first host stands for it.
+    fn candidate(&self, domain: DomainId) -> Option<Candidate> {
+        self.members.first().map(|first| Candidate::of(first, self.since, domain))
     }
 }
 
 /// The hosts of one health. Each domain stands in it once.
 #[derive(Default)]
 struct Queue {
-    order: BTreeSet<(Rank, DomainId)>,
+    order: BTreeSet<Candidate>,
+    /// Most domains have one host, which stands in the order by itself and needs no party.
     parties: HashMap<DomainId, Party>,
 }
 
 impl Queue {
     fn join(&mut self, host: HostId, seat: &Seat) {
         let member = Member::of(host, seat);
-        match self.parties.entry(seat.domain) {
-            Entry::Vacant(vacant) => {
-                vacant.insert(Party { since: seat.time, first: member, others: None });
-                self.order.insert((member.rank, seat.domain));
-            }
-            Entry::Occupied(party) => Self::change(&mut self.order, seat.domain, party.into_mut(), |party| {
-                party.others.get_or_insert_default().insert(member.max(party.first));
-                party.first = member.min(party.first);
-            }),
+        if seat.has_siblings {
+            self.parties
+                .entry(seat.domain)
+                .or_insert_with(|| Party { since: seat.time, members: BTreeSet::new() });
+            self.change_party(seat.domain, |party| _ = party.members.insert(member));
+        } else {
+            self.order.insert(Candidate::of(&member, seat.time, seat.domain));
         }
     }
 
     fn leave(&mut self, host: HostId, seat: &Seat) {
-        let Entry::Occupied(mut entry) = self.parties.entry(seat.domain) else { return };
-        let party = entry.get_mut();
-        if party.first.host != host {
-            party.others.iter_mut().for_each(|others| _ = others.remove(&Member::of(host, seat)));
-        } else if let Some(next) = party.others.as_mut().and_then(|others| others.pop_first()) {
-            Self::change(&mut self.order, seat.domain, party, |party| party.first = next);
+        let member = Member::of(host, seat);
+        if seat.has_siblings {
+            self.change_party(seat.domain, |party| _ = party.members.remove(&member));
         } else {
-            self.order.remove(&(entry.remove().rank(), seat.domain));
-            if self.parties.capacity() > SMALL_TABLE.max(8 * self.parties.len()) {
-                self.parties.shrink_to_fit();
-            }
+            self.order.remove(&Candidate::of(&member, seat.time, seat.domain));
         }
     }
 
     fn send_back(&mut self, domain: DomainId, now: Timestamp) {
-        if let Some(party) = self.parties.get_mut(&domain) {
-            Self::change(&mut self.order, domain, party, |party| party.since = now);
-        }
+        self.change_party(domain, |party| party.since = now);
     }
 
-    fn change(
-        order: &mut BTreeSet<(Rank, DomainId)>,
-        domain: DomainId,
-        party: &mut Party,
-        change: impl FnOnce(&mut Party),
-    ) {
-        let before = party.rank();
+    /// Keeps the order in step with a change to a domain's party, if it has one.
+    fn change_party(&mut self, domain: DomainId, change: impl FnOnce(&mut Party)) {
+        let Some(party) = self.parties.get_mut(&domain) else { return };
+        let before = party.candidate(domain);
         change(party);
-        if party.rank() != before {
-            order.remove(&(before, domain));
-            order.insert((party.rank(), domain));
+        let after = party.candidate(domain);
+        if after != before {
+            before.inspect(|before| _ = self.order.remove(before));
+            self.order.extend(after);
+        }
+        if after.is_none() {
+            self.parties.remove(&domain);
         }
     }
 
     fn first(&self, has_room: impl Fn(DomainId) -> bool) -> Option<Candidate> {
-        let &(rank, domain) = self.order.iter().find(|&&(_, domain)| has_room(domain))?;
-        let Member { host, precedence, .. } = self.parties.get(&domain)?.first;
-        Some(Candidate { rank, domain, host, is_follow_up: precedence == Precedence::FollowUp })
+        self.order.iter().find(|candidate| has_room(candidate.domain)).copied()
     }
 }
 
-#[derive(Clone, Copy)]
+/// The host that stands in a queue for its domain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
     rank: Rank,
     domain: DomainId,
     host: HostId,
     is_follow_up: bool,
+}
+
+impl Candidate {
+    fn of(member: &Member, since: Timestamp, domain: DomainId) -> Self {
+        let is_follow_up = member.precedence == Precedence::FollowUp;
+        Self { rank: member.precedence.rank(since), domain, host: member.host, is_follow_up }
+    }
 }
 
 /// Hosts that wait for a turn, in one queue for each health, so that one health can be held back alone.
@@ -207,18 +201,18 @@ impl Line {
         assert!(self.turns_owed.keys().all(|&domain| self.has(domain)));
         let mut hosts = Vec::new();
         for (queue, health) in self.queues.iter().zip(HEALTHS) {
-            assert_eq!(queue.order.len(), queue.parties.len(), "a domain stands in a queue once");
-            for (&domain, party) in &queue.parties {
-                assert!(queue.order.contains(&(party.rank(), domain)));
-                for &member in
-                    [&party.first].into_iter().chain(party.others.iter().flat_map(|others| others.iter()))
-                {
+            assert!(
+                queue.parties.iter().all(|(&id, party)| queue.order.contains(&party.candidate(id).unwrap()))
+            );
+            for candidate in &queue.order {
+                let (domain, seat) = (candidate.domain, &seats[candidate.host as usize]);
+                let alone = BTreeSet::from([Member::of(candidate.host, seat)]);
+                for &member in if seat.has_siblings { &queue.parties[&domain].members } else { &alone } {
                     let seat = &seats[member.host as usize];
                     assert_eq!(
                         (member, domain, health),
                         (Member::of(member.host, seat), seat.domain, seat.health)
                     );
-                    assert!(party.first <= member);
                     hosts.push(member.host);
                 }
             }
@@ -244,6 +238,7 @@ mod tests {
             domain,
             health,
             precedence,
+            has_siblings: true,
             ..Seat::default()
         };
         let (seats, mut line): (Vec<Seat>, _) = ((0..).zip(hosts).map(seat).collect(), Line::default());

@@ -74,6 +74,8 @@ pub(super) struct Seat {
     /// It has work now or soon, so slots are kept for it.
     pub(super) is_active: bool,
     pub(super) domain: DomainId,
+    /// Its domain has had another host.
+    pub(super) has_siblings: bool,
     pub(super) address: Option<AddressGroup>,
     /// Its address has been looked up since its last request.
     pub(super) is_just_resolved: bool,

@@ -117,12 +117,17 @@ impl Dispatch {
 
     /// Seats a host that has come into memory, as idle.
     pub(crate) fn add_host(&mut self, host: HostId, name: &str, used: Used) {
-        let domain = self.domains.add_host(xxh3_64_with_seed(domain_of(name).as_bytes(), self.seed));
+        let (domain, first_host) =
+            self.domains.add_host(xxh3_64_with_seed(domain_of(name).as_bytes(), self.seed), host);
+        if let Some(first_host) = first_host {
+            self.move_to(first_host, Seat { has_siblings: true, ..self.seat(first_host) });
+        }
+        let has_siblings = self.domains.get(domain).lone_host.is_none();
         self.domains.count_use(domain, Used::default(), used);
         if self.seats.len() <= host as usize {
             self.seats.resize(host as usize + 1, Seat::default());
         }
-        self.seats[host as usize] = Seat { domain, ..Seat::default() };
+        self.seats[host as usize] = Seat { domain, has_siblings, ..Seat::default() };
     }
 
     /// The host must have no lease, and its use must have been counted back.
@@ -229,13 +234,10 @@ impl Dispatch {
         while let Some(host) = self.leases.next_hanging(now) {
             self.reseat(host, Seat { health: Health::Doubtful, ..self.seat(host) }, now);
         }
+        let stamp = self.stamp(now);
         let (slots, domains) = (&self.slots, &self.domains);
         let domain_has_room = |domain| slots.has_room_for_domain(domains.get(domain));
-        self.places.line().first(
-            |health| slots.has_room_for_health(health),
-            domain_has_room,
-            now.max(self.last_stamp),
-        )
+        self.places.line().first(|health| slots.has_room_for_health(health), domain_has_room, stamp)
     }
 
     /// Takes a host out of line until it is filed again, after a read. It keeps its time there.

@@ -1,15 +1,14 @@
 //! The state that callers and the driver share, and who is woken when it changes.
 
-use std::collections::VecDeque;
-use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use robots_policy::{Agent, Timestamp};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 
+use super::receipts::{Receipt, Receipts};
 use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
 use crate::report::Stats;
@@ -56,22 +55,8 @@ pub(crate) struct State {
     pub(super) others: Option<(u64, Timestamp)>,
     /// The cluster has messages or notes for us.
     pub(super) has_news: bool,
-    /// In order of the commit that each waits for.
-    receipts: VecDeque<(u64, oneshot::Sender<Result<()>>)>,
+    receipts: Receipts,
     watchers: Vec<Waker>,
-}
-
-/// Resolves when some changes are saved, or to `false` if the node is evicted from its cluster first.
-#[must_use]
-pub(crate) struct Receipt(Option<oneshot::Receiver<Result<()>>>);
-
-impl Future for Receipt {
-    type Output = Result<bool>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Some(receiver) = &mut self.0 else { return Poll::Ready(Ok(true)) };
-        Pin::new(receiver).poll(cx).map(|sent| sent.map_or(Ok(false), |saved| saved.map(|()| true)))
-    }
 }
 
 impl State {
@@ -94,25 +79,22 @@ impl State {
 
     /// A receipt for all changes so far.
     pub(crate) fn receipt(&mut self) -> Receipt {
-        Receipt(self.scheduler.journal().pending_commit().map(|commit| {
-            let (sender, receiver) = oneshot::channel();
-            self.receipts.push_back((commit, sender));
-            receiver
-        }))
+        self.scheduler
+            .journal()
+            .pending_commit()
+            .map(|commit| self.receipts.issue(commit))
+            .unwrap_or_default()
     }
 
     pub(super) fn committed(&mut self, now: Timestamp) {
         self.scheduler.committed(now);
-        let committed = self.scheduler.journal().committed();
-        while let Some((_, sender)) = self.receipts.pop_front_if(|(commit, _)| *commit <= committed) {
-            let _ = sender.send(Ok(()));
-        }
+        self.receipts.confirm_up_to(self.scheduler.journal().committed());
     }
 
     /// Drops all that an evicted node held. It goes on under the number `node`.
     pub(super) fn start_over(&mut self, node: u64) {
         self.scheduler.start_over(node);
-        self.receipts.clear();
+        self.receipts = Receipts::default();
         self.others = Some((0, Timestamp::ZERO));
     }
 
@@ -189,7 +171,7 @@ impl Shared {
             stopped: None,
             others: None,
             has_news: false,
-            receipts: VecDeque::new(),
+            receipts: Receipts::default(),
             watchers: Vec::new(),
         };
         Self {
@@ -306,7 +288,7 @@ impl Shared {
     pub(super) fn stop(&self, how: Result<()>) {
         self.update(|state, _| {
             let error = state.stopped.get_or_insert(how).clone().err().unwrap_or_else(Error::closed);
-            state.receipts.drain(..).for_each(|(_, sender)| drop(sender.send(Err(error.clone()))));
+            state.receipts.fail_all(&error);
             state.scheduler.notices().wake_all();
         });
     }

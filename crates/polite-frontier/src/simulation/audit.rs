@@ -41,8 +41,10 @@ pub(super) async fn audit(world: &World, wall: Wall) -> Result<()> {
         let (Path::Page(number), fate) = (target.path, &fates[&target]) else { continue };
         let is_borne_out = match fate.state {
             UrlState::Done => checker.pages[&target].was_answered && fate.status == Some(200),
-            UrlState::Denied => checker.may_deny(target.origin, number),
-            UrlState::Failed => checker.may_fail(target),
+            UrlState::Denied => checker.may_deny(target.origin, number) && checker.pages[&target].was_noticed,
+            UrlState::Failed => checker.may_fail(target) && checker.pages[&target].was_noticed,
+            UrlState::Folded => checker.may_fold(target.origin, number),
+            UrlState::Queued if checker.may_be_at_page_limit(target.origin.host) => true,
             // An operator's pause is reported in place of an embargo, so the origin is asked too.
             UrlState::Queued => {
                 fate.host.as_ref().is_some_and(|host| host.hold == Some(Hold::Embargo))

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::web::{Answer, Origin, Path, Policy, Target};
+use super::web::{Answer, Origin, Path, Policy, SESSIONS_APART, Target};
 
 const HOUR: Duration = Duration::from_hours(1);
 const EMBARGO: Duration = Duration::from_hours(12);
@@ -42,7 +42,7 @@ impl Belief {
             Answer::NotFound => Self { copy: Some((Policy::default(), now)), ..Self::default() },
             Answer::Error { .. } => Self { failing_since, by_status: true, ..self },
             Answer::Nothing => Self { failing_since, ..self },
-            Answer::Redirect(_) | Answer::Page => self,
+            Answer::Redirect(_) | Answer::Page | Answer::Refused => self,
         }
     }
 
@@ -96,6 +96,10 @@ pub(super) struct Page {
     saved_failures: u32,
     /// It was queued again, so it may repeat.
     pub(super) is_reopened: bool,
+    was_refused: bool,
+    was_requested: bool,
+    /// A notice has said that it will not be fetched.
+    pub(super) was_noticed: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -105,6 +109,8 @@ pub(super) struct Terms {
     /// All hosts share one address, with this limit.
     pub(super) shared_address: Option<usize>,
     pub(super) least_gap: Option<Duration>,
+    pub(super) slots: Option<usize>,
+    pub(super) page_limit: Option<u32>,
     pub(super) is_cluster: bool,
     /// Every event is printed.
     pub(super) is_traced: bool,
@@ -113,6 +119,9 @@ pub(super) struct Terms {
 #[derive(Default)]
 pub(super) struct Checker {
     terms: Terms,
+    has_sessions: bool,
+    /// How often an operator has had all failures retried.
+    retries: u32,
     hosts: BTreeMap<usize, Host>,
     pub(super) pages: BTreeMap<Target, Page>,
     unsaved: Vec<Unsaved>,
@@ -143,8 +152,8 @@ impl Host {
 }
 
 impl Checker {
-    pub(super) fn new(terms: Terms) -> Self {
-        Self { terms, ..Self::default() }
+    pub(super) fn new(terms: Terms, has_sessions: bool) -> Self {
+        Self { terms, has_sessions, ..Self::default() }
     }
 
     pub(super) fn require(&mut self, holds: bool, promise: Promise, what: impl FnOnce() -> String) {
@@ -196,6 +205,9 @@ impl Checker {
         self.require(terms.shared_address.is_none_or(|most| busy < most), Promise::Pace, || {
             about("the address is full")
         });
+        self.require(terms.slots.is_none_or(|slots| busy < slots), Promise::Pace, || {
+            about("no slot is free")
+        });
         let since_any =
             self.last_start.replace((life, now)).filter(|it| it.0 == life).map(|(_, at)| now - at);
         self.require(
@@ -245,11 +257,14 @@ impl Checker {
         if page.answered_at.take().is_some_and(is_old) {
             page.saved_failures = 0;
         }
+        page.was_requested = true;
         let Page { due, saved_at, saved_failures, is_reopened, .. } = *page;
         let is_reopened = is_reopened || self.was_forgotten(target.origin.host);
         let may_repeat = saved_at.is_none_or(is_old);
         self.require(is_reopened || may_repeat, Promise::NothingLost, || about("a saved page repeats"));
-        self.require(is_reopened || saved_failures < 4, Promise::BackOff, || about("a fifth try"));
+        self.require(is_reopened || saved_failures < 4 * (1 + self.retries), Promise::BackOff, || {
+            about("a fifth try")
+        });
         self.require(is_reopened || due.is_none_or(|(at, _)| now + skew >= at), Promise::Pace, || {
             about("before its time")
         });
@@ -272,6 +287,12 @@ impl Checker {
         let (target, terms) = (visit.target, self.terms);
         let is_void = is_late || self.dead.contains(&visit.life);
         let host = self.host(target.origin.host);
+        // A hop that is refused leads nowhere, which is as a 404.
+        let answer = if answer == Answer::Refused && matches!(target.path, Path::Moved(_)) {
+            Answer::NotFound
+        } else {
+            answer
+        };
         let mut unsaved = Unsaved { visit, beliefs: Vec::new(), paused_until: host.paused_until };
         let is_page = target.rules_of().is_none();
         if is_void {
@@ -299,7 +320,7 @@ impl Checker {
             // An origin that has never answered may be given up, and its pages fail unseen.
             let is_silent = (answer == Answer::Nothing || is_void)
                 && host.beliefs(origin.tls).iter().any(|it| it.copy.is_none());
-            host.was_silent |= is_silent;
+            host.was_silent |= is_silent || answer == Answer::Refused;
             let before = std::mem::take(host.beliefs(origin.tls));
             let mut after: Vec<_> = before.iter().map(|it| it.after(answer, now)).collect();
             if is_void {
@@ -309,7 +330,7 @@ impl Checker {
                         .flat_map(|it| [it.after(Answer::Nothing, last_end), it.after(Answer::Nothing, now)]),
                 );
             }
-            // The end of a redirect reaches another node by mail, which takes a while.
+            // The end of a redirect reaches another node through the inbox, which takes a while.
             if is_void || terms.is_cluster && origin != target.origin {
                 after.extend(&before);
             }
@@ -319,6 +340,7 @@ impl Checker {
         } else {
             let page = self.pages.entry(target).or_default();
             page.was_answered |= answer == Answer::Page;
+            page.was_refused |= answer == Answer::Refused;
             page.answered_at = (answer == Answer::Page).then_some(now);
             page.failures += u32::from(answer != Answer::Page || is_void);
         }
@@ -340,6 +362,7 @@ impl Checker {
             return true;
         }
         (page.saved_at, page.saved_failures) = (Some(told_at), 0);
+        self.judge_page_limit(visit.target.origin.host);
         let is_waiting = |(target, page): (&Target, &Page), policy: Policy| {
             let is_due = page.is_promised
                 && page.due.is_some_and(|(_, at)| at + self.lost_time < told_at)
@@ -348,7 +371,7 @@ impl Checker {
                 && !page.is_reopened;
             is_due && matches!(target.path, Path::Page(number) if policy.allows(number))
         };
-        let Terms { shared_address, least_gap, is_cluster, .. } = self.terms;
+        let Terms { shared_address, least_gap, slots, page_limit, is_cluster, .. } = self.terms;
         let host = &self.hosts[&visit.target.origin.host];
         let is_plain =
             host.beliefs.iter().all(|it| it.len() <= 1 && it.iter().all(|it| it.failing_since.is_none()));
@@ -365,12 +388,47 @@ impl Checker {
         };
         let is_free = shared_address.is_none()
             && least_gap.is_none()
+            && slots.is_none()
+            && page_limit.is_none()
+            && !self.has_sessions
             && !is_cluster
             && host.maybe_paused + self.lost_time < told_at
             && !host.was_silent
             && !host.was_forgotten;
         self.host(visit.target.origin.host).is_eager = is_eager && is_free;
         true
+    }
+
+    fn pages_of(&self, host: usize) -> impl Iterator<Item = &Page> {
+        self.pages.iter().filter(move |(target, _)| target.origin.host == host).map(|(_, page)| page)
+    }
+
+    fn judge_page_limit(&mut self, host: usize) {
+        let Some(limit) = self.terms.page_limit.filter(|_| !self.hosts[&host].was_forgotten) else { return };
+        let done = self.pages_of(host).filter(|page| page.saved_at.is_some()).count();
+        self.require(done <= limit as usize, Promise::Pace, || {
+            format!("{done} pages of host {host} are done")
+        });
+    }
+
+    /// A page that is denied or given up between two fetches, and is then added again, counts twice.
+    pub(super) fn may_be_at_page_limit(&self, host: usize) -> bool {
+        let requested = || self.pages_of(host).filter(|page| page.was_requested);
+        let may_count_twice = requested()
+            .any(|page| page.is_reopened || self.terms.revisit_after.is_some() || self.retries > 0);
+        self.terms.page_limit.is_some_and(|limit| requested().count() >= limit as usize || may_count_twice)
+    }
+
+    /// Whether another URL of the same page is known.
+    pub(super) fn may_fold(&self, origin: Origin, number: usize) -> bool {
+        let mut twins = (0..3)
+            .map(|session| number % SESSIONS_APART + session * SESSIONS_APART)
+            .filter(|&it| it != number);
+        twins.any(|twin| self.pages.contains_key(&Target { origin, path: Path::Page(twin) }))
+    }
+
+    pub(super) fn retry_failed(&mut self) {
+        self.retries += 1;
     }
 
     /// The process has crashed or the node was evicted, and what it had not acknowledged may be lost.
@@ -444,7 +502,7 @@ impl Checker {
 
     pub(super) fn may_fail(&mut self, target: Target) -> bool {
         self.host(target.origin.host).was_silent
-            || self.pages.get(&target).is_some_and(|page| page.failures >= 4)
+            || self.pages.get(&target).is_some_and(|page| page.failures >= 4 || page.was_refused)
     }
 
     pub(super) fn may_deny(&mut self, origin: Origin, page: usize) -> bool {

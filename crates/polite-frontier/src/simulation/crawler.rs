@@ -13,8 +13,10 @@ use super::world::{LEASE_TIME, Sabotage, World};
 use crate::error::Result;
 use crate::frontier::Frontier;
 use crate::lease::Lease;
+use crate::notice::Reason;
 use crate::reply::Reply;
 use crate::request::Request;
+use crate::streams::Notices;
 
 pub(super) struct Crawler<'a> {
     pub(super) world: &'a World,
@@ -37,9 +39,16 @@ impl Crawler<'_> {
     async fn fetch(&self, lease: Lease) -> Result<()> {
         let world = self.world;
         let target = Target::parse(lease.url());
-        let (answer, took) = world.web.answer(&mut world.random.lock(), target, world.now());
+        let (mut answer, mut took) = world.web.answer(&mut world.random.lock(), target, world.now());
+        if world.is_stormy() && world.chance(100) {
+            (answer, took) = (Answer::Refused, Duration::ZERO);
+        }
         let visit = world.checker.lock().begin((self.life)(), target, world.now(), world.now() + took);
         world.busy.notify_waiters();
+        if world.is_stormy() && world.chance(30) {
+            world.checker.lock().hang_up(visit, world.now());
+            return self.give_back(lease).await;
+        }
         let is_answered = tokio::select! {
             biased;
             () = sleep(took) => true,
@@ -73,6 +82,24 @@ impl Crawler<'_> {
         Ok(())
     }
 
+    /// The checker is told of no answer, so the audit fails if this costs a try or starts an embargo.
+    async fn give_back(&self, lease: Lease) -> Result<()> {
+        match lease {
+            _ if self.world.chance(2) => lease.release().await,
+            Lease::Robots(lease) => lease.finish(Reply::not_sent("no open files")).await,
+            Lease::Page(lease) => lease.finish(Reply::not_sent("no open files"), [""; 0]).await,
+        }
+    }
+
+    pub(super) async fn read_notices(&self, mut notices: Notices) {
+        while let Some(notice) = notices.next().await {
+            if notice.reason != Reason::Duplicate {
+                let page = Target::parse(&notice.url.parse().unwrap());
+                self.world.checker.lock().pages.entry(page).or_default().was_noticed = true;
+            }
+        }
+    }
+
     fn reply(&self, url: &url::Url, answer: Answer) -> Reply {
         let is_robots = Target::parse(url).rules_of().is_some();
         let answer = match (self.world.sabotage, answer) {
@@ -91,6 +118,7 @@ impl Crawler<'_> {
         let mut headers = HeaderMap::new();
         let (status, body) = match answer {
             Answer::Nothing => return Reply::failed("no answer"),
+            Answer::Refused => return Reply::refused("a private address"),
             Answer::Page => (200, String::new()),
             Answer::Rules(policy) => (200, policy.file()),
             Answer::NotFound => (404, String::new()),
@@ -116,7 +144,7 @@ impl Crawler<'_> {
             };
             let (host, name) = (page.origin.host, Target::host_name(page.origin.host));
             match kind {
-                // In a cluster an order travels by mail, so there is no moment from which it must hold.
+                // In a cluster an order travels through the inbox, so there is no moment from which it must hold.
                 0 if !world.is_cluster => {
                     let until = world.now() + wait;
                     world.checker.lock().propose_pause(host, until);
@@ -131,7 +159,11 @@ impl Crawler<'_> {
                     world.checker.lock().pages.entry(page).or_default().is_reopened = true;
                     self.frontier.add([Request::new(page.url()).again()]).await?;
                 }
-                3..10 => {
+                3 => {
+                    world.checker.lock().retry_failed();
+                    self.frontier.retry_failed().await?;
+                }
+                4..10 => {
                     world.checker.lock().add(page, world.now() + wait);
                     self.frontier.add([Request::new(page.url()).not_before((self.wall)() + wait)]).await?;
                     world.checker.lock().promise(page);

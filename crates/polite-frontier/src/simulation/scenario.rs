@@ -173,7 +173,7 @@ impl Machine {
             }
             frontier.close().await.map(drop)
         };
-        futures::join!(work, driver).0
+        futures::join!(crawler.read_notices(frontier.notices()), work, driver).1
     }
 
     /// A jump forward that a crash follows at once looks like time passing, to any program. So the

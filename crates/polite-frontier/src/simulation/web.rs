@@ -6,6 +6,8 @@ use std::time::Duration;
 use fastrand::Rng;
 
 const FOLDERS: [&str; 4] = ["a", "b", "c", "d"];
+/// Pages whose numbers differ by a multiple of this differ only in a session id.
+pub(super) const SESSIONS_APART: usize = 100;
 
 /// A page, or one step on the way to a robots.txt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +37,10 @@ impl Target {
 
     pub(super) fn url(self) -> String {
         let path = match self.path {
-            Path::Page(number) => format!("{}/{number}", FOLDERS[number % 4]),
+            Path::Page(number @ ..SESSIONS_APART) => format!("{}/{number}", FOLDERS[number % 4]),
+            Path::Page(number) => {
+                format!("{}/{}?sid={}", FOLDERS[number % 4], number % SESSIONS_APART, number / SESSIONS_APART)
+            }
             Path::Robots => "robots.txt".into(),
             Path::Moved(of) => format!("moved-{}/{}", of.tls, of.host),
         };
@@ -48,11 +53,12 @@ impl Target {
 
     pub(super) fn parse(url: &url::Url) -> Self {
         let host = url.host_str().unwrap().trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap();
+        let session: usize = url.query().map_or(0, |query| query["sid=".len()..].parse().unwrap());
         let path = match url.path()[1..].split_once('/') {
             None => Path::Robots,
             Some((folder, number)) => match folder.strip_prefix("moved-") {
                 Some(tls) => Path::Moved(Origin { host: number.parse().unwrap(), tls: tls == "true" }),
-                None => Path::Page(number.parse().unwrap()),
+                None => Path::Page(number.parse::<usize>().unwrap() + session * SESSIONS_APART),
             },
         };
         Self { origin: Origin { host, tls: url.scheme() == "https" }, path }
@@ -73,6 +79,7 @@ pub(super) struct Policy {
     /// One bit for each closed folder.
     pub(super) closed: u8,
     pub(super) delay: Duration,
+    pub(super) cleans_sessions: bool,
 }
 
 impl Policy {
@@ -84,7 +91,9 @@ impl Policy {
         let closed = (0..4)
             .filter(|&folder| !self.allows(folder))
             .map(|folder| format!("Disallow: /{}/\n", FOLDERS[folder]));
-        format!("User-agent: *\nCrawl-delay: {}\n{}", self.delay.as_secs_f64(), closed.collect::<String>())
+        let (delay, closed) = (self.delay.as_secs_f64(), closed.collect::<String>());
+        let clean_param = if self.cleans_sessions { "Clean-param: sid" } else { "" };
+        format!("User-agent: *\nCrawl-delay: {delay}\n{closed}{clean_param}")
     }
 }
 
@@ -100,6 +109,8 @@ pub(super) enum Answer {
     },
     /// The connection failed, or the crawler hung up.
     Nothing,
+    /// The crawler chose not to ask.
+    Refused,
 }
 
 struct Site {
@@ -114,6 +125,8 @@ struct Site {
 pub(super) struct Web {
     pub(super) hosts: usize,
     pages: usize,
+    /// Some links have session ids, and some sites say that those mean nothing.
+    pub(super) has_sessions: bool,
     sites: Vec<Site>,
     /// From this time on every server works.
     calm_from: Duration,
@@ -128,8 +141,10 @@ pub(super) fn some_time(random: &mut Rng, longest: Duration) -> Duration {
 impl Web {
     pub(super) fn new(random: &mut Rng, hosts: usize, span: Duration, slowest: Duration) -> Self {
         let longest_delay = (span / 20).min(Duration::from_hours(40));
+        let has_sessions = random.u8(..5) == 0;
         let site = |random: &mut Rng| {
             let policy = |random: &mut Rng| Policy {
+                cleans_sessions: has_sessions && random.bool(),
                 closed: random.u8(..16) & random.u8(..16),
                 delay: if random.bool() {
                     some_time(random, longest_delay)
@@ -160,6 +175,7 @@ impl Web {
         let sites = (0..2 * hosts).map(|_| site(random)).collect();
         Self {
             hosts,
+            has_sessions,
             pages: random.usize(4..if hosts > 20 { 8 } else { 40 }),
             sites,
             calm_from: span,
@@ -174,7 +190,8 @@ impl Web {
 
     pub(super) fn some_page(&self, random: &mut Rng) -> Target {
         let origin = Origin { host: random.usize(..self.hosts), tls: random.u8(..5) > 0 };
-        Target { origin, path: Path::Page(random.usize(..self.pages)) }
+        let session = if self.has_sessions { random.usize(..3) } else { 0 };
+        Target { origin, path: Path::Page(random.usize(..self.pages) + session * SESSIONS_APART) }
     }
 
     /// Always the same for one page.

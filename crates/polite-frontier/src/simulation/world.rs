@@ -50,43 +50,58 @@ pub(super) struct World {
     pub(super) lives: Mutex<u64>,
 }
 
+fn builder(terms: Terms) -> Builder {
+    let mut builder = Frontier::builder("simbot").delay(terms.delay).slowdown(0.0).rules_memory(0);
+    builder = builder.lease_time(LEASE_TIME).max_wait(Duration::MAX);
+    if let Some(requests) = terms.shared_address {
+        let one_address = |_| sleep(Duration::from_millis(20)).map(|()| Some(IpAddr::from([192, 0, 2, 1])));
+        builder = builder.max_per_address(requests as u32).resolver(one_address);
+    }
+    let settings = &mut builder.settings;
+    settings.politeness.max_rate = terms.least_gap.map(|gap| 1.0 / gap.as_secs_f64());
+    settings.max_in_flight = terms.slots.map(|slots| slots as u32);
+    settings.revisit_after = terms.revisit_after;
+    settings.takeover = TAKEOVER;
+    settings.checks_invariants = true;
+    builder
+}
+
 impl World {
     pub(super) fn new(seed: u64, nodes: usize, sabotage: Option<Sabotage>) -> Arc<Self> {
         let (mut random, is_cluster) = (Rng::with_seed(seed), nodes > 1);
+        // Only with some hundreds of hosts do queues and rules leave memory.
+        let is_large = seed % 300 == 299 && !is_cluster;
         let span = match random.u8(..10) {
             _ if is_cluster => Duration::from_mins(4),
-            0 => 45 * DAY,
-            1..4 => 14 * DAY,
+            0 if !is_large => 45 * DAY,
+            1..4 if !is_large => 14 * DAY,
             _ => 2 * DAY,
         };
-        // Only with some hundreds of hosts do queues and rules leave memory.
-        let hosts = if random.u16(..300) == 0 && span <= 2 * DAY { 250 } else { nodes * random.usize(2..7) };
+        let hosts = if is_large { 250 } else { nodes * random.usize(2..7) };
+        let mut sometimes = |one_in| random.u8(..one_in) == 0 && !is_cluster;
         let terms = Terms {
+            revisit_after: sometimes(6).then(|| span / 3),
+            shared_address: sometimes(5).then_some(2),
+            least_gap: sometimes(8).then_some(Duration::from_millis(500)),
+            slots: sometimes(5).then(|| random.usize(1..5)),
+            page_limit: (random.u8(..6) == 0).then(|| random.u32(1..12)),
             delay: Duration::from_millis([0, 0, 300, 1000][random.usize(..4)]),
-            revisit_after: (random.u8(..6) == 0 && !is_cluster).then(|| span / 3),
-            shared_address: (random.u8(..5) == 0 && !is_cluster).then_some(2),
-            least_gap: (random.u8(..8) == 0 && !is_cluster).then_some(Duration::from_millis(500)),
             is_cluster,
             is_traced: std::env::var("SEEDS").is_ok_and(|seeds| seeds == seed.to_string()),
         };
-        let mut builder = Frontier::builder("simbot")
-            .delay(terms.delay)
-            .slowdown(0.0)
-            .lease_time(LEASE_TIME)
-            .max_wait(Duration::MAX);
-        builder = builder.queue_memory([0, 500, 4000, 1 << 20][random.usize(..4)]).rules_memory(0);
-        if terms.shared_address.is_some() {
-            builder = builder
-                .max_per_address(2)
-                .resolver(|_| sleep(Duration::from_millis(20)).map(|()| Some(IpAddr::from([192, 0, 2, 1]))));
-        }
-        builder.settings.politeness.max_rate = terms.least_gap.map(|gap| 1.0 / gap.as_secs_f64());
-        builder.settings.checks_invariants = true;
-        (builder.settings.revisit_after, builder.settings.takeover) = (terms.revisit_after, TAKEOVER);
+        let queue_memory = if is_large { 0 } else { [0, 500, 4000, 1 << 20][random.usize(..4)] };
+        let mut builder = builder(terms).queue_memory(queue_memory);
+        // Each host is a domain of its own, so the two limits must act alike.
+        let settings = &mut builder.settings;
+        *(if random.bool() {
+            &mut settings.max_pages_per_host
+        } else {
+            &mut settings.max_pages_per_domain
+        }) = terms.page_limit;
         // A frozen process cannot hang up, so its requests must end by themselves before a takeover.
         let web =
             Web::new(&mut random, hosts, span, if is_cluster { TAKEOVER * 2 / 5 } else { LEASE_TIME * 2 });
-        let checker = Arc::new(Mutex::new(Checker::new(terms)));
+        let checker = Arc::new(Mutex::new(Checker::new(terms, web.has_sessions)));
         let told = checker.clone();
         let database = Database::new(Arc::new(move |node| told.lock().bury(node)));
         let (random, started) = (Mutex::new(random), Instant::now());

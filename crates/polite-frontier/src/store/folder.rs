@@ -16,9 +16,11 @@ use crate::format::key::Key;
 /// The scheduler keeps what it needs, so sled's cache has only to hold the tree's upper levels.
 const CACHE: u64 = 4 << 20;
 
+type Job = Box<dyn FnOnce(&sled::Db, &mut Marker) + Send>;
+
 /// What the folder's thread is asked to do.
 enum Order {
-    Run(Box<dyn FnOnce(&sled::Db, &mut Marker) + Send>),
+    Run(Job),
     Close(oneshot::Sender<()>),
 }
 

@@ -1,5 +1,6 @@
 //! A crawl in PostgreSQL. The rules of ownership are the functions of `postgres/format-1.sql`.
 
+mod bad_url;
 mod connection;
 mod import;
 mod schema;

@@ -1,10 +1,12 @@
 //! The frontier through its public API. Tests of time run on tokio's paused clock.
 #![cfg(test)]
 
+mod corners;
 mod crashes;
 mod folders;
 mod pipeline;
 mod promises;
 mod scheduling;
 mod script;
+mod turns;
 mod upgrades;

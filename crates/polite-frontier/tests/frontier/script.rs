@@ -12,7 +12,7 @@ pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const HOUR: Duration = Duration::from_hours(1);
 pub(crate) const NO_LINKS: [&str; 0] = [];
 
-/// With no delay of its own, and endless patience.
+/// With no delay of its own, and no end to its waiting.
 pub(crate) fn builder() -> Builder {
     Frontier::builder("mybot").delay(Duration::ZERO).max_wait(Duration::MAX)
 }

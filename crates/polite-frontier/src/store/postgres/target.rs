@@ -7,21 +7,17 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::bad_url::bad_url;
 use super::tls::{self, Check};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 
 const LONGEST_NAME: usize = 50;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Target {
     pub(super) config: Config,
     pub(super) tls: MakeRustlsConnect,
     crawl: String,
-}
-
-/// The message never quotes the URL, which may hold a password anywhere if it is malformed.
-pub(super) fn bad_url(why: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidInput, format_args!("the database URL cannot be used: {why}"))
 }
 
 impl Target {
@@ -74,10 +70,10 @@ impl Target {
         };
         config
             .ssl_mode(ssl_mode)
-            .tcp_user_timeout(PATIENCE)
-            .keepalives_idle(PATIENCE)
-            .keepalives_interval(PATIENCE);
-        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(PATIENCE));
+            .tcp_user_timeout(TIMEOUT)
+            .keepalives_idle(TIMEOUT)
+            .keepalives_interval(TIMEOUT);
+        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(TIMEOUT));
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }

@@ -10,7 +10,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::target::bad_url;
+use super::bad_url::bad_url;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
