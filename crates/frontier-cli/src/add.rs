@@ -4,30 +4,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde::{Deserialize, Serialize};
-
-use crate::control::Desk;
+use crate::control::ControlClient;
 use crate::lists::List;
-use crate::query::{Answer, Query};
+use crate::query::{Answer, Query, Tally};
 use crate::state::State;
 
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Tally {
-    new: u64,
-    duplicate: u64,
-    forwarded: u64,
-    refused: Vec<(usize, String)>,
-}
-
-impl From<polite_frontier::Added> for Tally {
-    fn from(added: polite_frontier::Added) -> Self {
-        let refused = added.refused.iter().map(|(at, why)| (*at, why.to_string())).collect();
-        Self { new: added.new, duplicate: added.duplicate, forwarded: added.forwarded, refused }
-    }
-}
-
 /// Adds a whole list, and returns what came of it and how many of its lines were bad.
-pub(crate) async fn feed(mut list: List, desk: &mut Desk) -> anyhow::Result<(Tally, usize)> {
+pub(crate) async fn feed(mut list: List, client: &mut ControlClient) -> anyhow::Result<(Tally, usize)> {
     let (mut total, mut bad_lines) = (Tally::default(), 0);
     while let Some(lines) = list.next().await? {
         let (mut numbers, mut urls, mut bad) = (Vec::new(), Vec::new(), Vec::new());
@@ -40,7 +23,7 @@ pub(crate) async fn feed(mut list: List, desk: &mut Desk) -> anyhow::Result<(Tal
                 Err(why) => bad.push((line.number, why.to_owned())),
             }
         }
-        if let Answer::Added(tally) = desk.ask(&Query::Add(urls)).await? {
+        if let Answer::Added(tally) = client.ask(&Query::Add(urls)).await? {
             (total.new, total.duplicate) = (total.new + tally.new, total.duplicate + tally.duplicate);
             total.forwarded += tally.forwarded;
             bad.extend(
@@ -59,9 +42,9 @@ pub(crate) async fn feed(mut list: List, desk: &mut Desk) -> anyhow::Result<(Tal
 
 pub(crate) async fn run(state: State, file: Option<PathBuf>) -> anyhow::Result<ExitCode> {
     let list = List::open(file.as_deref())?;
-    let mut desk = Desk::open(state, true).await?;
-    let fed = feed(list, &mut desk).await;
-    desk.close().await?;
+    let mut client = ControlClient::open(state, true).await?;
+    let fed = feed(list, &mut client).await;
+    client.close().await?;
     let (Tally { new, duplicate, forwarded, .. }, refused) = fed?;
     let sent = if forwarded > 0 {
         format!(", {forwarded} saved for the cluster's nodes to sort")

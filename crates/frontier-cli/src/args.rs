@@ -189,9 +189,9 @@ pub(crate) struct Crawl {
     /// Requests in flight to hosts that share an IP address
     #[arg(long, value_name = "N", default_value_t = 4, help_heading = "Pace")]
     pub(crate) max_per_address: u32,
-    /// Requests in flight over all hosts
-    #[arg(long, value_name = "N", default_value_t = 256, help_heading = "Pace")]
-    pub(crate) concurrency: usize,
+    /// Requests in flight over all hosts [default: as many as the open files allow, up to 8192]
+    #[arg(long, value_name = "N", help_heading = "Pace")]
+    pub(crate) concurrency: Option<usize>,
 
     /// Which links to follow [default: host]
     #[arg(long, ignore_case = true, help_heading = "Scope, saved with the crawl")]
@@ -215,6 +215,15 @@ pub(crate) struct Crawl {
     /// Leave the rest of a host's pages queued once it has this many, over all runs
     #[arg(long, value_name = "N", help_heading = "Limits")]
     pub(crate) max_pages_per_host: Option<u32>,
+    /// The same for all hosts of a registrable domain together
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    pub(crate) max_pages_per_domain: Option<u32>,
+    /// Contact only this many hosts of a registrable domain, and leave the others' pages queued
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    pub(crate) max_hosts_per_domain: Option<u32>,
+    /// The memory for all bodies, sitemaps and links; when it is spent, reading waits
+    #[arg(long, value_name = "SIZE", default_value = "512MiB", value_parser = units::size, help_heading = "Limits")]
+    pub(crate) body_memory: usize,
     /// Cut a body off at this size, after decompression
     #[arg(long, value_name = "SIZE", default_value = "10MiB", value_parser = units::size, help_heading = "Limits")]
     pub(crate) max_body: usize,
@@ -244,6 +253,9 @@ pub(crate) struct Network {
     /// Dial this address for a host and port, even a private one; may repeat
     #[arg(long, value_name = "HOST:PORT:ADDRESS", value_parser = units::resolve)]
     resolve: Vec<Resolve>,
+    /// Ask this DNS server in place of the system's, such as 192.0.2.53 or 127.0.0.1:5353; may repeat
+    #[arg(long, value_name = "ADDRESS", value_parser = units::name_server)]
+    dns: Vec<SocketAddr>,
     /// Let links and redirects lead to loopback and private addresses
     #[arg(long)]
     allow_private: bool,
@@ -251,6 +263,7 @@ pub(crate) struct Network {
 
 impl Network {
     pub(crate) fn apply(&self, builder: polite_crawler::Builder) -> polite_crawler::Builder {
+        let builder = self.dns.iter().fold(builder, |builder, &server| builder.dns(server));
         let all = self.resolve.iter().flat_map(|it| it.addresses.iter().map(move |&address| (it, address)));
         all.fold(builder.allow_private(self.allow_private), |builder, (it, address)| {
             builder.resolve(&it.host, it.port, address)

@@ -17,9 +17,9 @@ use polite_frontier::{ErrorKind, Frontier};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
+use crate::failure::{Usage, has_kind, is_usage};
 use crate::query::{Answer, Query};
 use crate::state::State;
-use crate::{Usage, is_usage};
 
 const OWNER_ONLY: u32 = 0o700;
 /// A socket's path must fit in 104 bytes on some systems.
@@ -76,14 +76,6 @@ impl Drop for Server {
     }
 }
 
-fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
-    let inner = match error.downcast_ref() {
-        Some(polite_crawler::Error::Frontier(error)) => Some(error),
-        _ => error.downcast_ref(),
-    };
-    inner.is_some_and(|error| error.kind() == kind)
-}
-
 async fn serve(mut stream: UnixStream, crawler: Crawler) -> io::Result<()> {
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes).await?;
@@ -106,13 +98,13 @@ async fn call(folder: &Path, query: &Query) -> io::Result<Wire> {
     Ok(serde_json::from_slice(&bytes)?)
 }
 
-/// Where queries are put.
-pub(crate) enum Desk {
+/// Puts queries to a crawl that this process has opened, or that another is running.
+pub(crate) enum ControlClient {
     Here(Crawler),
     Running(PathBuf),
 }
 
-impl Desk {
+impl ControlClient {
     pub(crate) async fn open(state: State, create: bool) -> anyhow::Result<Self> {
         let mut tries = 1;
         loop {
@@ -161,9 +153,9 @@ impl Desk {
 }
 
 pub(crate) async fn ask_once(state: State, query: Query) -> anyhow::Result<ExitCode> {
-    let mut desk = Desk::open(state, false).await?;
-    let answer = desk.ask(&query).await;
-    desk.close().await?;
+    let mut client = ControlClient::open(state, false).await?;
+    let answer = client.ask(&query).await;
+    client.close().await?;
     if let Answer::Text(text) = answer? {
         io::stdout().write_all(text.as_bytes())?;
     }

@@ -13,11 +13,14 @@ use polite_crawler::{Builder, Crawler, JsonLines, Kind, Record, Warc, parse_seed
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::args::{Crawl, Scope};
-use crate::control::{Desk, Server};
+use crate::control::{ControlClient, Server};
 use crate::lists::List;
 use crate::state::State;
 use crate::terminal::{PROGRESS, say};
 
+/// The limit of open files is raised to this, if the system allows. It is enough for any concurrency.
+const OPEN_FILES: u64 = 1 << 20;
+/// A second signal within this time is taken for an echo of the first.
 const ECHO: Duration = Duration::from_millis(50);
 
 /// Applies a setting if its flag was given.
@@ -28,6 +31,12 @@ fn given<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
     }
 }
 
+/// Returns the limit that is then in force, if it can be read.
+fn raise_open_files() -> Option<usize> {
+    let limit = rlimit::increase_nofile_limit(OPEN_FILES).or_else(|_| rlimit::Resource::NOFILE.get_soft());
+    limit.ok().map(|files| files.min(OPEN_FILES) as usize)
+}
+
 fn builder(args: &Crawl, create: bool) -> Builder {
     let mut frontier = args.names.frontier().create(create).delay(args.delay).max_wait(args.max_wait);
     frontier = frontier.max_per_address(args.max_per_address).takeover(args.takeover);
@@ -35,6 +44,8 @@ fn builder(args: &Crawl, create: bool) -> Builder {
     frontier = given(frontier, args.max_rate, polite_frontier::Builder::max_rate);
     frontier = given(frontier, args.revisit, polite_frontier::Builder::revisit_after);
     frontier = given(frontier, args.max_pages_per_host, polite_frontier::Builder::max_pages_per_host);
+    frontier = given(frontier, args.max_pages_per_domain, polite_frontier::Builder::max_pages_per_domain);
+    frontier = given(frontier, args.max_hosts_per_domain, polite_frontier::Builder::max_hosts_per_domain);
 
     let scope = args.scope.map(|scope| match scope {
         Scope::Host => polite_crawler::Scope::Host,
@@ -42,7 +53,9 @@ fn builder(args: &Crawl, create: bool) -> Builder {
         Scope::Prefix => polite_crawler::Scope::Prefix,
         Scope::Any => polite_crawler::Scope::Any,
     });
-    let mut crawler = args.network.apply(Crawler::builder(frontier)).concurrency(args.concurrency);
+    let mut crawler = args.network.apply(Crawler::builder(frontier)).body_memory(args.body_memory);
+    crawler = given(crawler, args.concurrency, Builder::concurrency);
+    crawler = given(crawler, raise_open_files(), Builder::open_files);
     crawler = crawler.max_body(args.max_body).timeout(args.timeout).metrics(args.metrics.is_some());
     crawler = given(crawler, scope, Builder::scope);
     crawler = given(crawler, args.max_depth, Builder::max_depth);
@@ -134,7 +147,7 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
         State::Database(_) => None,
     };
 
-    let mut witness = seeds.first().map(|seed| seed.to_string());
+    let mut example_url = seeds.first().map(|seed| seed.to_string());
     let crawled = async {
         let mut output = output(&args)?;
         crawler.seed(&seeds).await?;
@@ -142,15 +155,15 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
             crawler.frontier().retry_failed().await?;
         }
         let note_failure = |record: &Record| {
-            if witness.is_none() && record.kind != Kind::Robots {
-                witness = Some(record.url.clone());
+            if example_url.is_none() && record.kind != Kind::Robots {
+                example_url = Some(record.url.clone());
             }
             output(record)
         };
         crawl(&crawler, list, args.max_wait == Duration::MAX, note_failure).await
     };
     let report = match crawled.await {
-        Ok(()) => closing::Report::gather(&crawler, witness, started.elapsed()).await,
+        Ok(()) => closing::Report::gather(&crawler, example_url, started.elapsed()).await,
         Err(error) => Err(error),
     };
     drop(server);
@@ -168,7 +181,7 @@ async fn crawl(
 ) -> anyhow::Result<()> {
     let mut failure = None;
     let feed = async {
-        let fed = async { crate::add::feed(list?, &mut Desk::Here(crawler.clone())).await.err() };
+        let fed = async { crate::add::feed(list?, &mut ControlClient::Here(crawler.clone())).await.err() };
         failure = fed.await;
         if failure.is_some() {
             crawler.stop();

@@ -20,7 +20,7 @@ impl List {
         let is_url = |path: &Path| path.to_string_lossy().contains("://");
         anyhow::ensure!(
             !path.is_some_and(is_url),
-            crate::Usage("a list is a file or standard input; pipe a single URL in".into())
+            crate::failure::Usage("a list is a file or standard input; pipe a single URL in".into())
         );
         let (name, reader): (_, Box<dyn Read + Send>) = match path.filter(|path| path.as_os_str() != "-") {
             Some(path) => (

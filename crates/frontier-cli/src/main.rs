@@ -4,6 +4,7 @@ mod add;
 mod args;
 mod control;
 mod crawl;
+mod failure;
 mod lists;
 mod prose;
 mod query;
@@ -17,42 +18,11 @@ use std::process::ExitCode;
 
 use args::{Cli, Command, RobotsCommand};
 use clap::{CommandFactory, Parser};
-use polite_frontier::ErrorKind;
+use failure::{is_closed_pipe, is_usage};
 use query::Query;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// A mistake in the arguments, which exits with 2.
-#[derive(Debug)]
-struct Usage(String);
-
-impl std::fmt::Display for Usage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
-
-fn is_usage(error: &anyhow::Error) -> bool {
-    let frontier_error = match error.downcast_ref() {
-        Some(polite_crawler::Error::InvalidInput(_)) => return true,
-        Some(polite_crawler::Error::Frontier(error)) => Some(error),
-        _ => error.downcast_ref(),
-    };
-    error.is::<Usage>()
-        || error.is::<robots_policy::InvalidAgent>()
-        || frontier_error.is_some_and(|it| it.kind() == ErrorKind::InvalidInput)
-}
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let cause = match error.downcast_ref() {
-        Some(polite_crawler::Error::Output(cause)) => Some(cause),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
-}
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
@@ -80,7 +50,7 @@ fn main() -> ExitCode {
     terminal::start_logs(cli.verbose);
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli.command));
-        // A DNS lookup that hangs must not hold up the exit.
+        // A read of standard input that hangs must not hold up the exit.
         runtime.shutdown_background();
         outcome
     });

@@ -9,7 +9,6 @@ use robots_policy::{Source, printable};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::add::Tally;
 use crate::args::Orders;
 use crate::prose;
 
@@ -25,6 +24,22 @@ pub(crate) enum Query {
 pub(crate) enum Answer {
     Text(String),
     Added(Tally),
+}
+
+/// What came of adding some URLs.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub(crate) new: u64,
+    pub(crate) duplicate: u64,
+    pub(crate) forwarded: u64,
+    pub(crate) refused: Vec<(usize, String)>,
+}
+
+impl From<polite_frontier::Added> for Tally {
+    fn from(added: polite_frontier::Added) -> Self {
+        let refused = added.refused.iter().map(|(at, why)| (*at, why.to_string())).collect();
+        Self { new: added.new, duplicate: added.duplicate, forwarded: added.forwarded, refused }
+    }
 }
 
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use polite_crawler::{Builder, Crawler};
 
-use crate::Usage;
+use crate::failure::Usage;
 use crate::terminal::say;
 
 /// It has no `Display` or `Debug`, since a URL may hold a password.

@@ -1,6 +1,6 @@
 //! Reading the values of flags.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
@@ -32,6 +32,15 @@ pub(crate) fn size(text: &str) -> Result<usize, String> {
     };
     unit.and_then(|unit| number.parse::<usize>().ok()?.checked_mul(unit))
         .ok_or_else(|| "write a size as 500KiB, 10MiB or bare bytes".into())
+}
+
+pub(crate) fn name_server(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let with_usual_port =
+        |_| text.trim_matches(['[', ']']).parse().map(|address| SocketAddr::new(address, 53));
+    text.parse()
+        .or_else(with_usual_port)
+        .map_err(|_| "write it as 192.0.2.53, 127.0.0.1:5353 or [::1]:53".into())
 }
 
 #[derive(Clone)]
@@ -74,6 +83,9 @@ mod tests {
         assert!(["-1", "nan", "inf", "1e30", "soon", ""].iter().all(|text| duration(text).is_err()));
         assert_eq!(["10MiB", "2 kb", "7"].map(|text| size(text).unwrap()), [10 << 20, 2000, 7]);
         assert!(size("99999999999999999G").is_err());
+        let servers =
+            [" 192.0.2.1", "::1", "[::1]", "[::1]:54"].map(|text| name_server(text).unwrap().to_string());
+        assert_eq!(servers, ["192.0.2.1:53", "[::1]:53", "[::1]:53", "[::1]:54"]);
         let all = resolve("*:80:[::1],127.0.0.1").unwrap();
         assert_eq!((all.host.as_str(), all.port, all.addresses.len()), ("*", 80, 2));
     }

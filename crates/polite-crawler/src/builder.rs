@@ -1,14 +1,16 @@
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use polite_frontier::Frontier;
 
-use crate::client::{Client, Network, Override};
+use crate::client::Client;
+use crate::client::network::{Network, Override};
+use crate::crawler::Crawler;
 use crate::error::{Error, Result};
-use crate::scope::Bounds;
-use crate::{Crawler, Scope};
+use crate::limits::Limits;
+use crate::scope::{Bounds, Scope};
 
 /// A calendar or a faceted search never runs out of queries, and no catalogue has more.
 const MOST_QUERIES_PER_PATH: u32 = 100_000;
@@ -26,21 +28,20 @@ pub struct Builder {
     limits: Limits,
 }
 
-/// What binds one run only.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    pub(crate) concurrency: usize,
-    pub(crate) max_pages: u64,
-    pub(crate) max_body: usize,
-    pub(crate) has_metrics: bool,
+impl Crawler {
+    /// Sets up a crawler on a frontier with this agent and pace. The crawler gives the frontier its
+    /// resolver, its limit of requests in flight and its limit of queries on one path.
+    pub fn builder(frontier: polite_frontier::Builder) -> Builder {
+        Builder {
+            frontier,
+            network: Network::default(),
+            bounds: Bounds::default(),
+            limits: Limits::default(),
+        }
+    }
 }
 
 impl Builder {
-    pub(crate) fn new(frontier: polite_frontier::Builder) -> Self {
-        let limits = Limits { concurrency: 256, max_pages: u64::MAX, max_body: 10 << 20, has_metrics: false };
-        Self { frontier, network: Network::default(), bounds: Bounds::default(), limits }
-    }
-
     /// Which links are followed. The default is [`Scope::Host`].
     pub fn scope(mut self, scope: Scope) -> Self {
         self.bounds.scope = Some(scope);
@@ -84,9 +85,24 @@ impl Builder {
         self
     }
 
-    /// How many requests may be in flight over all hosts, by default 256.
+    /// How many requests may be in flight over all hosts. The default is 256, or follows from
+    /// [`open_files`](Self::open_files).
     pub fn concurrency(mut self, requests: usize) -> Self {
-        self.limits.concurrency = requests;
+        self.limits.concurrency = Some(requests);
+        self
+    }
+
+    /// How many open files the crawler may use. The concurrency is sized to fit, up to 8,192. One that was
+    /// set and does not fit is lowered, with a warning.
+    pub fn open_files(mut self, files: usize) -> Self {
+        self.limits.open_files = Some(files);
+        self
+    }
+
+    /// The bytes of bodies, sitemaps and links to hold in memory, by default 512 MiB. When they are spent,
+    /// reading waits. One response can always finish, even if it alone needs more.
+    pub fn body_memory(mut self, bytes: usize) -> Self {
+        self.limits.body_memory = bytes;
         self
     }
 
@@ -96,7 +112,7 @@ impl Builder {
         self
     }
 
-    /// The time allowed for DNS, the connection and TLS together, by default 10 seconds.
+    /// The time allowed for the connection and TLS together, by default 10 seconds.
     pub fn connect_timeout(mut self, time: Duration) -> Self {
         self.network.connect_timeout = time;
         self
@@ -123,6 +139,12 @@ impl Builder {
     /// Dials `address` for this host and port, even if it is private. The host `*` stands for all.
     pub fn resolve(mut self, host: &str, port: u16, address: IpAddr) -> Self {
         self.network.overrides.push(Override { host: host.to_ascii_lowercase(), port, address });
+        self
+    }
+
+    /// Asks this DNS server, and any other given here, in place of the system's. The hosts file still applies.
+    pub fn dns(mut self, server: SocketAddr) -> Self {
+        self.network.name_servers.push(server);
         self
     }
 
@@ -158,16 +180,25 @@ impl Builder {
     where
         F: Future<Output = Result<Frontier, polite_frontier::Error>>,
     {
-        if self.limits.concurrency == 0
+        if self.limits.concurrency == Some(0)
             || self.network.timeout.is_zero()
             || self.network.connect_timeout.is_zero()
         {
             return Err(Error::InvalidInput("the concurrency and the time-outs must be above zero".into()));
         }
         self.bounds.patterns()?;
-        let client = Arc::new(Client::new(self.network)?);
+        let concurrency = self.limits.concurrency();
+        if let Limits { concurrency: Some(asked), open_files: Some(files), .. } = self.limits
+            && asked > concurrency
+        {
+            tracing::warn!(
+                "the concurrency is {concurrency}, not {asked}, since only {files} files may be open"
+            );
+        }
+        let client = Arc::new(Client::new(self.network, self.limits.idle_connections())?);
         let resolver = client.clone();
-        let frontier = self.frontier.max_queries_per_path(MOST_QUERIES_PER_PATH).resolver(move |host| {
+        let frontier = self.frontier.max_in_flight(concurrency.try_into().unwrap_or(u32::MAX));
+        let frontier = frontier.max_queries_per_path(MOST_QUERIES_PER_PATH).resolver(move |host| {
             let client = resolver.clone();
             async move { client.address_of(&host).await }
         });

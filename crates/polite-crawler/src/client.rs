@@ -1,132 +1,76 @@
 //! One request at a time to each origin, over a connection that is kept for the next. It follows no redirect.
 
-mod addresses;
+pub(crate) mod addresses;
+mod body;
 mod connection;
-mod decoding;
+pub(crate) mod decoding;
+mod dialer;
+mod dns;
+pub(crate) mod exchange;
+pub(crate) mod fault;
+pub(crate) mod network;
 mod pool;
+mod proxy;
+mod tcp;
+mod tls;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::AtomicBool;
+use std::time::SystemTime;
 
-pub(crate) use addresses::{Override, names_a_private_address};
-use bytes::Bytes;
-use connection::{Connection, Dialer};
+use body::BodyReader;
+use connection::Connection;
+use dialer::{Dialer, YEAR};
+use exchange::{Ending, Exchange};
+use fault::Fault;
 use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION};
-use http::{HeaderMap, HeaderValue};
-use http_body_util::BodyExt;
+use http::{HeaderMap, HeaderValue, Response};
+use hyper::body::Incoming;
+use network::Network;
 use parking_lot::RwLock;
 use percent_encoding::percent_decode_str;
-use polite_frontier::Reply;
 use pool::Pool;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
 
+use crate::budget::Claim;
 use crate::error::{Error, Result};
 
-const YEAR: Duration = Duration::from_hours(365 * 24);
-
-#[derive(Clone, Debug)]
-pub(crate) struct Network {
-    pub(crate) connect_timeout: Duration,
-    pub(crate) timeout: Duration,
-    pub(crate) contact: Option<String>,
-    pub(crate) user_agent: Option<String>,
-    pub(crate) overrides: Vec<Override>,
-    pub(crate) allow_private: bool,
-    pub(crate) uses_proxy: bool,
+/// One request to make.
+pub(crate) struct Get<'a> {
+    pub(crate) url: &'a Url,
+    pub(crate) headers: HeaderMap,
+    /// The most bytes of its body to read.
+    pub(crate) limit: usize,
+    /// The URL's host may be a private address.
+    pub(crate) is_exempt: bool,
+    /// Holds the body's memory.
+    pub(crate) claim: &'a mut Claim,
+    /// Set whenever bytes come.
+    pub(crate) has_progressed: &'a AtomicBool,
 }
 
-impl Default for Network {
-    fn default() -> Self {
-        let (connect_timeout, timeout) = (Duration::from_secs(10), Duration::from_secs(60));
-        Self {
-            connect_timeout,
-            timeout,
-            contact: None,
-            user_agent: None,
-            overrides: Vec::new(),
-            allow_private: false,
-            uses_proxy: true,
-        }
-    }
-}
-
-/// A request and its response, as they crossed the wire.
-#[derive(Clone, Debug)]
-pub(crate) struct Exchange {
-    pub(crate) sent_at: SystemTime,
-    /// Without credentials.
-    pub(crate) request_headers: HeaderMap,
-    /// Unknown behind a proxy.
-    pub(crate) address: Option<IpAddr>,
-    pub(crate) response: http::response::Parts,
-    /// Still compressed.
-    pub(crate) raw_body: Bytes,
-    pub(crate) ending: Ending,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Ending {
-    Whole,
-    OverLimit,
-    BrokeOff(String),
-}
-
-/// Why there is no response.
-pub(crate) enum Fault {
-    Passing(String),
-    /// No request was sent, and none will be.
-    Refused(String),
-}
-
-impl Fault {
-    /// An error and its causes, on one line.
-    fn of(error: &(dyn std::error::Error + 'static)) -> Self {
-        Self::Passing(describe(error))
-    }
-
-    pub(crate) fn reply(&self) -> Reply {
-        match self {
-            Self::Passing(why) => Reply::failed(why),
-            Self::Refused(why) => Reply::refused(why),
-        }
-    }
-}
-
-fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut causes: Vec<String> =
-        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
-    causes.dedup();
-    causes.join(": ")
-}
-
-impl Exchange {
-    pub(crate) fn reply(&self, url: &Url) -> Reply {
-        let reply = Reply::new(url, self.response.status, &self.response.headers);
-        match &self.ending {
-            Ending::BrokeOff(why) => reply.broke_off(why),
-            Ending::Whole | Ending::OverLimit => reply,
-        }
-    }
+/// A request whose response has begun.
+struct Answered {
+    connection: Connection,
+    response: Response<Incoming>,
+    sent_at: SystemTime,
+    deadline: Instant,
 }
 
 pub(crate) struct Client {
     network: Network,
     dialer: Dialer,
-    pub(crate) pool: Pool,
+    pool: Pool,
     /// By origin.
     credentials: RwLock<HashMap<String, HeaderValue>>,
 }
 
 impl Client {
-    pub(crate) fn new(network: Network) -> Result<Self> {
-        let client = Self {
-            dialer: Dialer::new(&network),
-            network,
-            pool: Pool::default(),
-            credentials: RwLock::default(),
-        };
+    pub(crate) fn new(network: Network, idle_connections: usize) -> Result<Self> {
+        let (dialer, pool) = (Dialer::new(&network), Pool::new(idle_connections));
+        let client = Self { network, dialer, pool, credentials: RwLock::default() };
         client.user_agent("agent")?;
         Ok(client)
     }
@@ -159,80 +103,70 @@ impl Client {
         self.dialer.address_of(host).await
     }
 
-    /// Fetches at most `limit` bytes of a body. `is_exempt` lets the URL's host be a private address.
-    pub(crate) async fn get(
-        &self,
-        url: &Url,
-        mut headers: HeaderMap,
-        limit: usize,
-        is_exempt: bool,
-    ) -> Result<Exchange, Fault> {
+    pub(crate) fn close_stale_connections(&self) {
+        self.pool.close_stale();
+    }
+
+    pub(crate) async fn get(&self, get: Get<'_>) -> Result<Exchange, Fault> {
+        let Get { url, mut headers, limit, is_exempt, claim, has_progressed } = get;
         headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip, br, zstd"));
-        let origin = &url[..Position::BeforePath];
-        let mut kept = self.pool.take(origin);
-        loop {
-            let is_new = kept.is_none();
-            let mut connection = match kept.take() {
-                Some(connection) => connection,
-                None => self.connect(url, is_exempt).await?,
-            };
-            let mut request = connection.request(url, headers.clone())?;
-            request
-                .headers_mut()
-                .extend(self.credentials.read().get(origin).map(|value| (AUTHORIZATION, value.clone())));
-            let (sent_at, deadline) = (SystemTime::now(), Instant::now() + self.network.timeout.min(YEAR));
-            let too_slow = || format!("timed out: no whole response in {:?}", self.network.timeout);
-            let sent = timeout_at(deadline, connection.send(request))
-                .await
-                .map_err(|_| Fault::Passing(too_slow()))?;
-            let (response, mut body) = match sent? {
-                Some(response) => response.into_parts(),
-                // Only a request that never left is sent again. Any other waits for its host's next turn.
-                None if !is_new => continue,
-                None => {
-                    return Err(Fault::Passing("the connection closed before the request was sent".into()));
-                }
-            };
-            let mut raw_body = Vec::new();
-            let read = timeout_at(deadline, read_body(&mut body, &mut raw_body, limit)).await;
-            let ending = read.unwrap_or_else(|_| Ending::BrokeOff(too_slow()));
-            let address = connection.address;
-            if ending == Ending::Whole {
-                self.pool.put(origin, connection);
-            }
-            return Ok(Exchange {
-                sent_at,
-                request_headers: headers,
-                address,
-                response,
-                raw_body: raw_body.into(),
-                ending,
-            });
+        let started = Instant::now();
+        let Answered { connection, response, sent_at, deadline } =
+            self.send(url, &headers, is_exempt).await?;
+        let (response, body) = response.into_parts();
+        let raw =
+            BodyReader { limit, claim, has_progressed }.read(body, deadline, || self.too_slow()).await?;
+        let address = connection.address();
+        if raw.ending == Ending::Whole {
+            self.pool.put(&url[..Position::BeforePath], connection);
         }
+        Ok(Exchange {
+            sent_at,
+            took: started.elapsed().saturating_sub(raw.waited),
+            request_headers: headers,
+            address,
+            response,
+            raw_body: raw.bytes.into(),
+            ending: raw.ending,
+        })
     }
 
-    async fn connect(&self, url: &Url, is_exempt: bool) -> Result<Connection, Fault> {
-        let limit = self.network.connect_timeout;
+    fn too_slow(&self) -> String {
+        format!("timed out: no whole response in {:?}", self.network.timeout)
+    }
+
+    /// Only a request that never left is sent again. Any other waits for its host's next turn.
+    async fn send(&self, url: &Url, headers: &HeaderMap, is_exempt: bool) -> Result<Answered, Fault> {
+        if let Some(kept) = self.pool.take(&url[..Position::BeforePath])
+            && let Some(answered) = self.send_on(kept, url, headers).await?
+        {
+            return Ok(answered);
+        }
         // Boxed, since its large state is not needed on a kept connection.
-        let dialled =
-            timeout(limit, Box::pin(self.dialer.dial(url, is_exempt || self.network.allow_private))).await;
-        dialled.unwrap_or_else(|_| Err(Fault::Passing(format!("timed out: no connection in {limit:?}"))))
-    }
-}
-
-async fn read_body(body: &mut hyper::body::Incoming, bytes: &mut Vec<u8>, limit: usize) -> Ending {
-    bytes.reserve(hyper::body::Body::size_hint(body).lower().min(256 << 10) as usize);
-    while let Some(frame) = body.frame().await {
-        let data = match frame {
-            Ok(frame) => frame.into_data().unwrap_or_default(),
-            Err(error) => return Ending::BrokeOff(format!("the body broke off: {}", describe(&error))),
-        };
-        let room = limit - bytes.len();
-        bytes.extend_from_slice(&data[..data.len().min(room)]);
-        if data.len() > room {
-            return Ending::OverLimit;
+        let dialled = Box::pin(self.dialer.dial(url, is_exempt || self.network.allow_private)).await;
+        if let Err(Fault::Ours(_)) = dialled {
+            self.pool.close_all();
         }
+        let answered = self.send_on(dialled?, url, headers).await?;
+        answered.ok_or_else(|| Fault::Passing("the connection closed before the request was sent".into()))
     }
-    Ending::Whole
+
+    /// `None` if the connection had closed and nothing was sent.
+    async fn send_on(
+        &self,
+        mut connection: Connection,
+        url: &Url,
+        headers: &HeaderMap,
+    ) -> Result<Option<Answered>, Fault> {
+        let mut request = connection.request(url, headers.clone())?;
+        if let Some(credentials) = self.credentials.read().get(&url[..Position::BeforePath]) {
+            request.headers_mut().insert(AUTHORIZATION, credentials.clone());
+        }
+        let (sent_at, deadline) = (SystemTime::now(), Instant::now() + self.network.timeout.min(YEAR));
+        let Ok(sent) = timeout_at(deadline, connection.send(request)).await else {
+            return Err(self.dialer.timed_out(connection.peer(), self.too_slow()));
+        };
+        Ok(sent?.map(|response| Answered { connection, response, sent_at, deadline }))
+    }
 }

@@ -1,31 +1,30 @@
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
-use http::HeaderValue;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use polite_frontier::{Added, Frontier, Request};
-use tokio::sync::watch;
 use url::Url;
 
-use crate::builder::Limits;
-use crate::client::{Client, names_a_private_address};
+use crate::budget::Budget;
+use crate::client::Client;
+use crate::client::addresses::names_a_private_address;
 use crate::error::Result;
-use crate::scope::{Bounds, Note, Territory};
-use crate::seed::with_scheme;
-use crate::{Builder, Summary, parse_seed};
+use crate::fetcher::Fetcher;
+use crate::figures::Figures;
+use crate::limits::Limits;
+use crate::record::Record;
+use crate::run::Run;
+use crate::saved_scope::SavedScope;
+use crate::scope::Bounds;
+use crate::seed::{parse_seed, with_scheme};
+use crate::summary::Summary;
+use crate::visitor::Visitor;
 
 /// A frontier, an HTTP client and a scope. Clones are handles to the same crawl.
 #[derive(Clone)]
-pub struct Crawler(pub(crate) Arc<Parts>);
-
-pub(crate) struct Parts {
-    pub(crate) frontier: Frontier,
-    pub(crate) client: Arc<Client>,
-    pub(crate) user_agent: HeaderValue,
-    pub(crate) limits: Limits,
-    territory: RwLock<Territory>,
-    pub(crate) summary: Mutex<Summary>,
-    pub(crate) is_stopped: watch::Sender<bool>,
+pub struct Crawler {
+    visitor: Arc<Visitor>,
+    figures: Arc<Figures>,
+    limits: Limits,
 }
 
 impl fmt::Debug for Crawler {
@@ -35,51 +34,29 @@ impl fmt::Debug for Crawler {
 }
 
 impl Crawler {
-    /// Sets up a crawler on a frontier with this agent and pace. The crawler gives the frontier its
-    /// resolver and its limit of queries on one path.
-    pub fn builder(frontier: polite_frontier::Builder) -> Builder {
-        Builder::new(frontier)
-    }
-
     pub(crate) async fn new(
         frontier: Frontier,
         client: Arc<Client>,
         bounds: Bounds,
         limits: Limits,
     ) -> Result<Self> {
-        let user_agent = client.user_agent(frontier.agent().name())?;
-        let (territory, summary, is_stopped) = Default::default();
-        let crawler =
-            Self(Arc::new(Parts { frontier, client, user_agent, limits, territory, summary, is_stopped }));
-        let saved = crawler.territory().bounds.clone();
-        let bounds = bounds.over(&saved);
-        if bounds != saved {
-            if crawler.frontier().stats().urls.done > 0 {
-                tracing::warn!(
-                    "the new scope binds links found from now on, and its exclusions also those queued; \
-                     links that were dropped earlier are not kept"
-                );
-            }
-            crawler.frontier().add_note(&Note::Bounds(bounds).encode()).await?;
-        }
-        Ok(crawler)
+        let visitor = Visitor {
+            fetcher: Fetcher::new(client, frontier.agent().name())?,
+            scope: SavedScope::open(&frontier, bounds).await?,
+            frontier,
+            budget: Budget::new(limits.body_memory),
+            max_body: limits.max_body,
+        };
+        Ok(Self { visitor: Arc::new(visitor), figures: Arc::new(Figures::new(limits.has_metrics)), limits })
+    }
+
+    pub(crate) fn visitor(&self) -> &Visitor {
+        &self.visitor
     }
 
     /// The frontier underneath: to seal, inspect, steer and close.
     pub fn frontier(&self) -> &Frontier {
-        &self.0.frontier
-    }
-
-    /// The scope, with all that other nodes and consoles have added to it.
-    pub(crate) fn territory(&self) -> RwLockReadGuard<'_, Territory> {
-        let known = self.0.territory.read().notes_read;
-        if !self.frontier().notes(known).is_empty() {
-            let mut territory = self.0.territory.write();
-            let notes = self.frontier().notes(territory.notes_read);
-            territory.notes_read += notes.len();
-            notes.iter().filter_map(|note| Note::decode(note)).for_each(|note| territory.apply(note));
-        }
-        self.0.territory.read()
+        &self.visitor.frontier
     }
 
     /// Adds URLs that the operator chose, and widens the scope to them. It fails, adding none, if one is bad.
@@ -88,14 +65,9 @@ impl Crawler {
     /// addresses, in later runs too. Its credentials are sent to its own origin alone, and are never saved.
     pub async fn seed(&self, urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Added> {
         let urls = urls.into_iter().map(|url| parse_seed(url.as_ref())).collect::<Result<Vec<Url>>>()?;
-        urls.iter().for_each(|url| self.0.client.remember_credentials(url));
+        urls.iter().for_each(|url| self.visitor.fetcher.client().remember_credentials(url));
         let hosts = urls.iter().filter_map(|url| Some(url.host_str()?.trim_end_matches('.')));
-        let to_exempt = |host: &&str| {
-            names_a_private_address(host) && self.0.territory.write().exempt.insert((*host).to_owned())
-        };
-        let notes: Vec<_> =
-            hosts.filter(to_exempt).map(|host| Note::Exempt(host.to_owned()).encode()).collect();
-        futures::future::try_join_all(notes.iter().map(|note| self.frontier().add_note(note))).await?;
+        self.visitor.scope.exempt(hosts.filter(|host| names_a_private_address(host))).await?;
         self.add(urls).await
     }
 
@@ -104,33 +76,33 @@ impl Crawler {
     pub async fn add(&self, urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Added> {
         let requests: Vec<Request> =
             urls.into_iter().map(|url| Request::new(&*with_scheme(url.as_ref()))).collect();
-        let roots = self.widen(&requests);
+        let roots = self.visitor.scope.widen(&requests);
         // The note is polled first, so it is saved no later than the URLs.
         let (noted, added) = futures::join!(roots, self.frontier().add(requests));
         noted?;
         Ok(added?)
     }
 
-    /// Widens the scope at once, and saves that when polled.
-    pub(crate) fn widen(&self, seeds: &[Request]) -> impl Future<Output = Result<()>> + use<'_> {
-        drop(self.territory());
-        let mut territory = self.0.territory.write();
-        let root = |seed: &Request| territory.widen(seed.host()?, || seed.url().ok()?.parse().ok());
-        let roots: Vec<_> = seeds.iter().filter_map(root).collect();
-        let note = (!roots.is_empty()).then(|| Note::Roots(roots).encode());
-        async move {
-            let Some(note) = note else { return Ok(()) };
-            Ok(self.frontier().add_note(&note).await?)
-        }
+    /// Crawls until the frontier's leases end, the page limit is reached or [`stop`](Self::stop) is called.
+    /// Leases end only once the frontier is [sealed](polite_frontier::Frontier::seal).
+    ///
+    /// `output` gets a record of each answer that settles a URL, each robots.txt, each URL that failed
+    /// and each seed that was denied. A page counts as done only after `output` has returned, so a crash
+    /// may repeat a record but loses none. While `output` blocks, no new request starts.
+    ///
+    /// If `output` fails, the run ends with that error. Its URL and all in flight stay queued, and lose no try.
+    pub async fn run(&self, output: impl FnMut(&Record) -> io::Result<()>) -> Result<()> {
+        Run::new(&self.visitor, &self.figures, self.limits, output).go().await
     }
 
-    /// Makes [`run`](Self::run) finish what is in flight and return, now and from now on.
+    /// Makes [`run`](Self::run) finish what is in flight and return, now and from now on. A request that
+    /// brings nothing for 3 seconds is not waited for: its URL stays queued, and loses no try.
     pub fn stop(&self) {
-        self.0.is_stopped.send_replace(true);
+        self.visitor.fetcher.stop();
     }
 
     /// What it has done so far.
     pub fn summary(&self) -> Summary {
-        self.0.summary.lock().clone()
+        self.figures.summary()
     }
 }

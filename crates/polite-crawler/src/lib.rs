@@ -16,23 +16,31 @@
 //! # Ok(()) }
 //! ```
 
+mod budget;
 mod builder;
 mod client;
 mod crawler;
+mod describe;
 mod error;
+mod fetcher;
+mod figures;
+mod harvest;
 mod html;
+mod limits;
 mod live_robots;
 mod markup;
 mod output;
+mod provenance;
 mod record;
 mod run;
+mod saved_scope;
 mod scope;
 mod seed;
 mod sitemap;
 mod summary;
-mod trail;
 mod url_list;
 mod visit;
+mod visitor;
 
 pub use builder::Builder;
 pub use crawler::Crawler;

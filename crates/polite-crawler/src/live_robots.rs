@@ -1,13 +1,17 @@
 //! Fetching one site's robots.txt and sitemaps to look at them, as politely as in a crawl.
 
 use futures::TryStreamExt;
-use polite_frontier::{Lease, Reply, Request, RobotsState};
+use polite_frontier::{Frontier, Lease, Reply, Request, RobotsState};
 use robots_policy::{Answer, Rules};
 use url::Url;
 
-use crate::Builder;
+use crate::builder::Builder;
+use crate::client::decoding::decode_body;
+use crate::client::fault::Fault;
 use crate::error::Result;
+use crate::seed::parse_seed;
 use crate::sitemap::{LARGEST_SITEMAP, Sitemap};
+use crate::visitor::{Visitor, robots_findings};
 
 /// What a site serves for `/robots.txt` just now.
 #[derive(Clone, Debug)]
@@ -38,67 +42,102 @@ impl LiveRobots {
         // The frontier reads robots.txt for an origin that has something queued, so the file itself is.
         crawler.seed([url.as_str()]).await?;
         frontier.seal();
-        let url = crate::parse_seed(&Request::from(url).url().unwrap_or_default())?;
         let mut live = Self {
-            url,
+            url: parse_seed(&Request::from(url).url().unwrap_or_default())?,
             outcome: String::new(),
             answer: Answer::Failure,
             file: Vec::new(),
             listed: Vec::new(),
             unread_sitemaps: 0,
         };
-        let (mut leases, mut sitemaps_read) = (frontier.leases(), 0);
+        live.look(crawler.visitor(), max_sitemaps).await?;
+        Ok(live)
+    }
+
+    async fn look(&mut self, visitor: &Visitor, max_sitemaps: usize) -> Result<()> {
+        let (frontier, mut sitemaps_read) = (&visitor.frontier, 0);
+        let mut leases = frontier.leases();
         while let Some(lease) = leases.try_next().await? {
             let mut found = Vec::new();
-            let reply = match &lease {
-                Lease::Robots(_) => crawler.read_robots(&lease).await.0,
-                Lease::Page(page) if *page.url() == live.url => Reply::refused("it has been read"),
-                Lease::Page(page) => match crawler.fetch(&lease, LARGEST_SITEMAP).await {
-                    Ok(exchange) => {
-                        let reply = exchange.reply(page.url());
-                        found.extend(page.redirect(&reply));
-                        if exchange.response.status.is_success() {
-                            let sitemap = Sitemap::read(&exchange.body(LARGEST_SITEMAP).bytes);
-                            let pages = sitemap.pages.iter().filter_map(|page| Url::parse(page).ok());
-                            live.listed.extend(pages.filter(|page| page.origin() == live.url.origin()));
-                            found.extend(sitemap.sitemaps.into_iter().map(Request::from));
-                        }
-                        if exchange.response.status.is_success() || !found.is_empty() {
-                            live.unread_sitemaps = live.unread_sitemaps.saturating_sub(1);
-                        }
-                        sitemaps_read += 1;
-                        reply
-                    }
-                    Err(fault) => fault.reply(),
-                },
+            let reply = match self.request(visitor, &lease, &mut found).await {
+                Ok(reply) => reply,
+                // Someone is waiting for the answer, so trouble on our side is not waited out.
+                Err(Fault::Ours(why)) if self.outcome.is_empty() => {
+                    self.outcome = why;
+                    break;
+                }
+                Err(Fault::Ours(_)) => break,
+                Err(fault) => fault.reply(),
             };
             let status = reply.status();
             match lease {
                 Lease::Robots(lease) => lease.finish(reply).await?,
-                Lease::Page(lease) => lease.finish(reply, [""; 0]).await?,
+                Lease::Page(lease) => {
+                    sitemaps_read += usize::from(status.is_some());
+                    lease.finish(reply, [""; 0]).await?;
+                }
             }
-            if live.outcome.is_empty() {
-                let explanation = frontier.explain(live.url.as_str()).await?;
-                let Some((state, (_, outcome))) =
-                    explanation.origin.and_then(|it| Some((it.robots, it.last_answer?)))
-                else {
-                    continue;
-                };
-                (live.outcome, live.file) = (outcome, explanation.robots_txt.unwrap_or_default());
-                live.answer = match status.map(Answer::of_status) {
-                    _ if state != RobotsState::Fresh => break,
-                    Some(Answer::Rules) => Answer::Rules,
-                    _ => Answer::NoRules,
-                };
-                found.extend(
-                    Rules::parse(&live.file, frontier.agent()).sitemaps(&live.url).map(Request::from),
-                );
+            if self.outcome.is_empty() {
+                match self.take_outcome(frontier, status).await? {
+                    None => continue,
+                    Some(Answer::Failure) => break,
+                    Some(_) => found.extend(
+                        Rules::parse(&self.file, frontier.agent()).sitemaps(&self.url).map(Request::from),
+                    ),
+                }
             }
-            live.unread_sitemaps += frontier.add(found).await?.new;
-            if sitemaps_read >= max_sitemaps || live.unread_sitemaps == 0 {
+            self.unread_sitemaps += frontier.add(found).await?.new;
+            if sitemaps_read >= max_sitemaps || self.unread_sitemaps == 0 {
                 break;
             }
         }
-        Ok(live)
+        Ok(())
+    }
+
+    /// Makes a lease's request. Further sitemaps that it leads to go into `found`.
+    async fn request(
+        &mut self,
+        visitor: &Visitor,
+        lease: &Lease,
+        found: &mut Vec<Request>,
+    ) -> Result<Reply, Fault> {
+        if matches!(lease, Lease::Page(page) if *page.url() == self.url) {
+            return Ok(Reply::refused("it has been read"));
+        }
+        let limit = if let Lease::Page(_) = lease { LARGEST_SITEMAP } else { Rules::MAX_FILE_SIZE };
+        let mut claim = visitor.budget.claim();
+        let fetched = visitor.fetch(lease, limit, &mut claim).await;
+        let exchange = fetched.map_err(|_| Fault::Ours("the crawler was stopped".into()))??;
+        let Lease::Page(page) = lease else {
+            return Ok(robots_findings(lease.url(), exchange, &mut claim).await.reply);
+        };
+        let reply = exchange.reply(page.url());
+        found.extend(page.redirect(&reply));
+        if exchange.response.status.is_success() {
+            let sitemap = Sitemap::read(&decode_body(&exchange, limit, &mut claim).await.bytes);
+            let pages = sitemap.pages.iter().filter_map(|page| Url::parse(page).ok());
+            self.listed.extend(pages.filter(|page| page.origin() == self.url.origin()));
+            found.extend(sitemap.sitemaps.into_iter().map(Request::from));
+        }
+        if exchange.response.status.is_success() || !found.is_empty() {
+            self.unread_sitemaps = self.unread_sitemaps.saturating_sub(1);
+        }
+        Ok(reply)
+    }
+
+    /// Fills in what the frontier has made of robots.txt, unless a redirect is still being followed. `status` is
+    /// that of the last answer.
+    async fn take_outcome(&mut self, frontier: &Frontier, status: Option<u16>) -> Result<Option<Answer>> {
+        let explanation = frontier.explain(self.url.as_str()).await?;
+        let Some(origin) = explanation.origin else { return Ok(None) };
+        let Some((_, outcome)) = origin.last_answer else { return Ok(None) };
+        self.outcome = outcome;
+        self.file = explanation.robots_txt.unwrap_or_default();
+        self.answer = match status.map(Answer::of_status) {
+            _ if origin.robots != RobotsState::Fresh => Answer::Failure,
+            Some(Answer::Rules) => Answer::Rules,
+            _ => Answer::NoRules,
+        };
+        Ok(Some(self.answer))
     }
 }

@@ -6,8 +6,8 @@ use encoding_rs::Encoding;
 use http::HeaderMap;
 use robots_policy::PageDirectives;
 
-use crate::client::Exchange;
-use crate::trail::{Role, Trail};
+use crate::client::exchange::Exchange;
+use crate::provenance::{Provenance, Role};
 
 /// What a [`Record`] is of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,15 +63,15 @@ pub struct Record {
 }
 
 impl Record {
-    pub(crate) fn new(url: &str, depth: u32, trail: Trail<'_>) -> Self {
+    pub(crate) fn new(url: &str, depth: u32, provenance: Provenance<'_>) -> Self {
         Self {
             url: url.to_owned(),
-            kind: if trail.role == Role::Sitemap { Kind::Sitemap } else { Kind::Page },
+            kind: if provenance.role == Role::Sitemap { Kind::Sitemap } else { Kind::Page },
             status: None,
             error: None,
             time: SystemTime::now(),
             depth,
-            referrer: trail.referrer.map(str::to_owned),
+            referrer: provenance.referrer.map(str::to_owned),
             body: Bytes::new(),
             truncated: false,
             digest: None,

@@ -1,4 +1,4 @@
-//! Which links are followed. It is saved as the frontier's notes, so every run and node agrees on it.
+//! Which links are followed.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,8 +6,8 @@ use regex::RegexSet;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
-use crate::Dropped;
 use crate::error::{Error, Result};
+use crate::summary::Dropped;
 
 const MOST_SEGMENTS: usize = 32;
 const MOST_REPEATS: usize = 3;
@@ -85,17 +85,17 @@ impl Note {
     }
 }
 
+/// What the notes add up to.
 #[derive(Default)]
-pub(crate) struct Territory {
-    pub(crate) notes_read: usize,
-    pub(crate) bounds: Bounds,
+pub(crate) struct ScopeFilter {
+    bounds: Bounds,
     include: RegexSet,
     exclude: RegexSet,
     /// A host with no prefixes is in scope whole.
     roots: HashMap<Box<str>, HashSet<Box<str>>>,
     /// Kept only under [`Scope::Domain`].
     domains: HashSet<Box<str>>,
-    pub(crate) exempt: HashSet<String>,
+    exempt: HashSet<String>,
 }
 
 fn without_www(host: &str) -> &str {
@@ -111,9 +111,18 @@ pub(crate) fn domain(host: &str) -> &str {
     psl::domain_str(host).filter(|_| !is_address).unwrap_or(host)
 }
 
-impl Territory {
+impl ScopeFilter {
     pub(crate) fn scope(&self) -> Scope {
         self.bounds.scope.unwrap_or_default()
+    }
+
+    pub(crate) fn bounds(&self) -> &Bounds {
+        &self.bounds
+    }
+
+    /// Whether the host may be a private address.
+    pub(crate) fn is_exempt(&self, host: &str) -> bool {
+        self.exempt.contains(host)
     }
 
     pub(crate) fn reads_sitemaps(&self) -> bool {
@@ -221,12 +230,12 @@ mod tests {
             "https://other.co.uk/docs/",
         ];
         for (scope, reached) in [(Scope::Prefix, 1), (Scope::Host, 2), (Scope::Domain, 3), (Scope::Any, 4)] {
-            let mut territory = Territory::default();
-            territory.apply(Note::Bounds(Bounds { scope: Some(scope), ..Bounds::default() }));
-            territory.widen("www.example.co.uk", || "https://www.example.co.uk/docs/index.html".parse().ok());
+            let mut filter = ScopeFilter::default();
+            filter.apply(Note::Bounds(Bounds { scope: Some(scope), ..Bounds::default() }));
+            filter.widen("www.example.co.uk", || "https://www.example.co.uk/docs/index.html".parse().ok());
             for (index, link) in links.iter().enumerate() {
                 assert_eq!(
-                    territory.judge(&link.parse().unwrap(), 1).is_ok(),
+                    filter.judge(&link.parse().unwrap(), 1).is_ok(),
                     index < reached,
                     "{scope:?} {link}"
                 );
@@ -237,20 +246,20 @@ mod tests {
 
     #[test]
     fn notes_of_format_1_still_read() {
-        let mut territory = Territory::default();
+        let mut filter = ScopeFilter::default();
         for note in [
             &b"\0\x01\x02\0\x01\x01\x01x\x01\x07\x01\0"[..],
             b"\x01\x01\x05a.com\x03/d/",
             b"\x02\x09localhost",
         ] {
-            territory.apply(Note::decode(&[b"polite-crawler 1\n", note].concat()).unwrap());
+            filter.apply(Note::decode(&[b"polite-crawler 1\n", note].concat()).unwrap());
         }
         let (scope, exclude) = (Some(Scope::Prefix), Some(vec!["x".into()]));
         assert_eq!(
-            territory.bounds,
+            filter.bounds,
             Bounds { scope, include: None, exclude, max_depth: Some(7), sitemaps: Some(false) }
         );
-        assert!(territory.exempt.contains("localhost") && territory.roots["a.com"].contains("/d/"));
+        assert!(filter.exempt.contains("localhost") && filter.roots["a.com"].contains("/d/"));
     }
 
     #[test]

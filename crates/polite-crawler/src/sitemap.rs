@@ -7,13 +7,14 @@ use quick_xml::encoding::DecodingReader;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::Event;
 
-use crate::UrlList;
+use crate::url_list::UrlList;
 
 /// The protocol's limits.
 pub(crate) const LARGEST_SITEMAP: usize = 50 << 20;
 const MOST_URLS: usize = 50_000;
 /// A real sitemap nests 5 deep.
 const DEEPEST: usize = 64;
+const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Sitemap {
@@ -25,10 +26,16 @@ pub(crate) struct Sitemap {
 }
 
 impl Sitemap {
+    /// The most bytes that reading this body can take: its text in the parser, and then as URLs.
+    pub(crate) fn memory_to_read(body: &[u8]) -> usize {
+        2 * if body.starts_with(&GZIP) { LARGEST_SITEMAP } else { body.len() }
+    }
+
     pub(crate) fn read(body: &[u8]) -> Self {
-        let plain: Box<dyn Read> = match body {
-            [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(body)),
-            _ => Box::new(body),
+        let plain: Box<dyn Read> = if body.starts_with(&GZIP) {
+            Box::new(flate2::bufread::MultiGzDecoder::new(body))
+        } else {
+            Box::new(body)
         };
         let (mut sitemap, mut plain) = (Self::default(), plain.take(LARGEST_SITEMAP as u64 + 1));
         let read = sitemap.read_plain(BufReader::new(&mut plain));

@@ -33,7 +33,7 @@ pub enum Dropped {
     LongPath,
     /// Its path has had 100,000 different queries.
     TooManyQueries,
-    /// Its page has over 100,000 links, or its sitemap over 50,000.
+    /// Its page has over 100,000 links or 32 MiB of them, or its sitemap over 50,000 or 64 MiB.
     TooManyLinks,
     /// It is no http or https URL, or is over 8 KiB.
     Invalid,

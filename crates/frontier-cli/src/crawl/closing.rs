@@ -20,14 +20,14 @@ pub(super) struct Report {
 }
 
 impl Report {
-    /// `witness` is a seed, or some URL that this run settled.
+    /// `example_url` is a seed, or some URL that this run settled.
     pub(super) async fn gather(
         crawler: &Crawler,
-        witness: Option<String>,
+        example_url: Option<String>,
         took: Duration,
     ) -> anyhow::Result<Self> {
         let survey = crawler.frontier().survey().await?;
-        let example = match witness.filter(|_| survey.stats.urls.done == 0) {
+        let example = match example_url.filter(|_| survey.stats.urls.done == 0) {
             Some(url) => Some(crawler.frontier().explain(&url).await?),
             None => None,
         };

@@ -36,7 +36,7 @@ pub(super) async fn show(crawler: Crawler) {
             stats.urls.done, stats.urls.queued, stats.waiting, stats.paused
         ));
         PROGRESS.tick();
-        // Counting a million hosts holds up the crawl, so it gets no more than a fiftieth of the time.
+        // Counting a million hosts that have all changed takes a while, so it gets no more than a fiftieth of the time.
         tokio::time::sleep(REFRESH.max(now.elapsed() * 50)).await;
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use robots_policy::{Agent, Dialect, Rules, Source, printable};
 use url::{Origin, Position, Url};
 
-use super::{Subject, agent};
+use super::subject::{Subject, agent};
 use crate::args::Check;
 use crate::lists::List;
 use crate::terminal::say;

@@ -8,7 +8,7 @@ use anyhow::Context;
 use robots_policy::{Finding, Rules, Severity, Source, lint_listed_urls, printable};
 use serde_json::json;
 
-use super::{Subject, agent};
+use super::subject::{Subject, agent};
 use crate::args::Lint;
 use crate::terminal::say;
 

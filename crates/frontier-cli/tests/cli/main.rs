@@ -1,6 +1,7 @@
 //! The binary, judged from the side of servers on loopback.
 #![cfg(test)]
 
+mod broad;
 mod cluster;
 mod crawling;
 mod network;

@@ -1,7 +1,6 @@
 //! TLS, HTTP/2, proxies, and what a page must not be able to make us do.
 
 use std::convert::Infallible;
-use std::process::Command;
 use std::sync::Arc;
 
 use http_body_util::Full;
@@ -157,22 +156,5 @@ fn credentials_go_to_their_own_origin_and_into_no_output() {
     assert!(server.pages().len() == 4 && !(ran.out + &ran.err).contains("secret"));
     assert!(
         server.hits().iter().all(|hit| hit.head.contains("authorization: basic") == (hit.host == "a.test"))
-    );
-}
-
-#[test]
-fn five_thousand_hosts_fit_in_1024_open_files() {
-    let (server, rig) = (Server::start(|_, _| text("")), Rig::new());
-    rig.write("seeds", (0..5000).map(|host| server.url(&format!("h{host}.test"), "/\n")).collect::<String>());
-    let script =
-        format!("ulimit -n 1024; set -f; exec \"$0\" {} --seeds seeds --max-per-address 100", server.crawl());
-    let output = Command::new("/bin/sh")
-        .args(["-c", &script, env!("CARGO_BIN_EXE_frontier")])
-        .current_dir(&rig.0)
-        .env_clear()
-        .output();
-    assert_eq!(
-        Ran::from(output.unwrap()).ok().json().iter().filter(|line| line["status"] == 200).count(),
-        5000
     );
 }

@@ -1,15 +1,6 @@
-//! Which addresses a host has, and which of them are on the public internet.
+//! Which addresses are on the public internet.
 
-use std::collections::HashMap;
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::{Duration, Instant};
-
-use parking_lot::Mutex;
-
-/// The system's resolver does not say how long an answer lasts.
-const KEPT_FOR: Duration = Duration::from_mins(5);
-const MOST_KEPT: usize = 50_000;
 
 /// The blocks that IANA's special-purpose registry marks as not globally reachable, and multicast.
 const SPECIAL_V4: [([u8; 4], u32); 14] = [
@@ -28,13 +19,6 @@ const SPECIAL_V4: [([u8; 4], u32); 14] = [
     ([203, 0, 113, 0], 24),
     ([224, 0, 0, 0], 3),
 ];
-
-#[derive(Clone, Debug)]
-pub(crate) struct Override {
-    pub(crate) host: String,
-    pub(crate) port: u16,
-    pub(crate) address: IpAddr,
-}
 
 pub(super) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
@@ -66,29 +50,6 @@ pub(crate) fn names_a_private_address(host: &str) -> bool {
     host == "localhost"
         || host.ends_with(".localhost")
         || literal(host).is_some_and(|address| !is_public(address))
-}
-
-#[derive(Default)]
-pub(super) struct Dns(Mutex<HashMap<String, (Instant, Vec<IpAddr>)>>);
-
-impl Dns {
-    /// In the system's order of preference.
-    pub(super) async fn look_up(&self, host: &str) -> io::Result<Vec<IpAddr>> {
-        if let Some(address) = literal(host) {
-            return Ok(vec![address]);
-        }
-        if let Some((_, addresses)) = self.0.lock().get(host).filter(|(at, _)| at.elapsed() < KEPT_FOR) {
-            return Ok(addresses.clone());
-        }
-        let addresses: Vec<IpAddr> =
-            tokio::net::lookup_host((host, 0)).await?.map(|address| address.ip()).collect();
-        let mut kept = self.0.lock();
-        if kept.len() >= MOST_KEPT {
-            kept.clear();
-        }
-        kept.insert(host.to_owned(), (Instant::now(), addresses.clone()));
-        Ok(addresses)
-    }
 }
 
 #[cfg(test)]

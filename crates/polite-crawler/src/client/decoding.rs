@@ -5,11 +5,14 @@ use std::io::{self, Read};
 use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
 
-use super::{Ending, Exchange};
+use super::exchange::{Ending, Exchange};
+use crate::budget::Claim;
 
 /// RFC 9659 lets a zstd body ask for no more than 8 MiB of window.
 const ZSTD_WINDOW_LOG: u32 = 23;
 const MOST_CODINGS: usize = 3;
+/// Most pages are no more than this many times as large as they came.
+const USUAL_RATIO: usize = 6;
 
 pub(crate) struct Body {
     pub(crate) bytes: Bytes,
@@ -18,30 +21,27 @@ pub(crate) struct Body {
     pub(crate) damage: Option<String>,
 }
 
-impl Exchange {
-    pub(crate) fn body(&self, limit: usize) -> Body {
-        let headers = self.response.headers.get_all(CONTENT_ENCODING);
-        let codings: Vec<&str> =
-            headers.iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',')).collect();
-        decode(&self.raw_body, self.ending == Ending::OverLimit, &codings, limit)
-    }
+/// The memory that it takes is added to `claim`.
+pub(crate) async fn decode_body(exchange: &Exchange, limit: usize, claim: &mut Claim) -> Body {
+    let headers = exchange.response.headers.get_all(CONTENT_ENCODING);
+    let codings: Vec<&str> =
+        headers.iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',')).collect();
+    decode(&exchange.raw_body, exchange.ending == Ending::OverLimit, &codings, limit, claim).await
 }
 
-fn decode(raw: &Bytes, is_truncated: bool, codings: &[&str], limit: usize) -> Body {
+async fn decode(raw: &Bytes, is_truncated: bool, codings: &[&str], limit: usize, claim: &mut Claim) -> Body {
     let mut body = Body { bytes: raw.clone(), is_truncated, damage: None };
-    for coding in codings.iter().rev().take(MOST_CODINGS).filter(|_| !raw.is_empty()) {
-        let (coding, input, mut output) = (coding.trim().to_ascii_lowercase(), &body.bytes[..], Vec::new());
-        let decoder: io::Result<Box<dyn Read>> = match coding.as_str() {
-            "gzip" | "x-gzip" => Ok(Box::new(flate2::bufread::MultiGzDecoder::new(input))),
-            "deflate" => Ok(Box::new(flate2::bufread::ZlibDecoder::new(input))),
-            "br" => Ok(Box::new(brotli_decompressor::Decompressor::new(input, 4096))),
-            "zstd" => zstd::Decoder::with_buffer(input)
-                .and_then(|mut it| it.window_log_max(ZSTD_WINDOW_LOG).map(|()| Box::new(it) as _)),
-            // Browsers too ignore a coding that they do not know, such as `none` or `utf-8`.
-            _ => continue,
-        };
-        let read = decoder
-            .and_then(|decoder| decoder.take((limit as u64).saturating_add(1)).read_to_end(&mut output));
+    if raw.is_empty() {
+        return body;
+    }
+    for coding in codings.iter().rev().take(MOST_CODINGS) {
+        let (coding, mut output) = (coding.trim().to_ascii_lowercase(), Vec::new());
+        // Browsers too ignore a coding that they do not know, such as `none` or `utf-8`.
+        let Some(decoder) = decoder(&coding, &body.bytes) else { continue };
+        let first_guess = body.bytes.len().saturating_mul(USUAL_RATIO);
+        let read =
+            async { inflate(decoder?, &mut output, (first_guess, limit.saturating_add(1)), claim).await }
+                .await;
         if let (Err(error), false) = (read, body.is_truncated) {
             body.damage = Some(format!("the body is not valid {coding}: {error}"));
         }
@@ -52,9 +52,50 @@ fn decode(raw: &Bytes, is_truncated: bool, codings: &[&str], limit: usize) -> Bo
     body
 }
 
+type Decoder<'a> = Box<dyn Read + Send + 'a>;
+
+fn decoder<'a>(coding: &str, input: &'a [u8]) -> Option<io::Result<Decoder<'a>>> {
+    Some(match coding {
+        "gzip" | "x-gzip" => Ok(Box::new(flate2::bufread::MultiGzDecoder::new(input))),
+        "deflate" => Ok(Box::new(flate2::bufread::ZlibDecoder::new(input))),
+        "br" => Ok(Box::new(brotli_decompressor::Decompressor::new(input, 4096))),
+        "zstd" => zstd::Decoder::with_buffer(input)
+            .and_then(|mut it| it.window_log_max(ZSTD_WINDOW_LOG).map(|()| Box::new(it) as _)),
+        _ => return None,
+    })
+}
+
+/// Reads up to `most` bytes in steps that double, and claims the memory for each step first.
+async fn inflate(
+    mut decoder: Decoder<'_>,
+    output: &mut Vec<u8>,
+    (first_step, most): (usize, usize),
+    claim: &mut Claim,
+) -> io::Result<()> {
+    loop {
+        let step = output.len().max(first_step).min(most - output.len());
+        claim.grow(step).await;
+        output.reserve_exact(step);
+        let read = decoder.by_ref().take(step as u64).read_to_end(output)?;
+        if read < step || output.len() == most {
+            return Ok(());
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
+    use crate::budget::Budget;
+
+    fn decode(raw: &Bytes, is_truncated: bool, codings: &[&str], limit: usize) -> Body {
+        let mut claim = Budget::new(0).claim();
+        let body = super::decode(raw, is_truncated, codings, limit, &mut claim).now_or_never().unwrap();
+        assert!(claim.bytes() >= body.bytes.len());
+        body
+    }
 
     fn compress(coding: &str, plain: &[u8]) -> Bytes {
         let mut packed = Vec::new();

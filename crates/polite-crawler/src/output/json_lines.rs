@@ -6,8 +6,8 @@ use std::path::Path;
 use http::header::CONTENT_TYPE;
 use serde::Serialize;
 
-use super::date;
-use crate::{Kind, Record};
+use super::date::date;
+use crate::record::{Kind, Record};
 
 /// How every line starts.
 const OPENING: &[u8] = br#"{"url":"#;
@@ -170,7 +170,7 @@ fn mend(reader: &mut File, file: &mut File) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trail::Trail;
+    use crate::provenance::Provenance;
 
     #[test]
     fn only_a_torn_line_of_ours_is_cut_off() {
@@ -197,7 +197,7 @@ mod tests {
         lines
             .write(&Record {
                 content_signal: Some(text.into()),
-                ..Record::new("http://h/", 0, Trail::of(&[]))
+                ..Record::new("http://h/", 0, Provenance::of(&[]))
             })
             .unwrap();
         let line = String::from_utf8(lines.writer).unwrap();

@@ -3,8 +3,9 @@ use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::date::date;
 use super::warc_record::{write_exchange, write_info};
-use crate::Record;
+use crate::record::Record;
 
 /// Beside each file that is being written stands an empty, locked one whose name ends in this.
 const UNFINISHED: &str = "unfinished";
@@ -78,7 +79,7 @@ impl Warc {
     }
 
     fn start_file(&self, bytes: &mut Vec<u8>) -> io::Result<Current> {
-        let time: String = super::date(SystemTime::now()).matches(|c: char| c.is_ascii_digit()).collect();
+        let time: String = date(SystemTime::now()).matches(|c: char| c.is_ascii_digit()).collect();
         let name = format!("frontier-{time}-{:08x}.warc.gz", uuid::Uuid::new_v4().as_fields().0);
         let marker = self.folder.join(format!("{name}.{UNFINISHED}"));
         let lock = File::create_new(&marker)?;
@@ -116,8 +117,8 @@ mod tests {
     use std::io::Read;
 
     use super::*;
-    use crate::client::{Ending, Exchange};
-    use crate::trail::Trail;
+    use crate::client::exchange::{Ending, Exchange};
+    use crate::provenance::Provenance;
 
     fn record() -> Record {
         let response =
@@ -125,13 +126,14 @@ mod tests {
         let (sent_at, request_headers) = (SystemTime::now(), http::HeaderMap::new());
         let exchange = Exchange {
             sent_at,
+            took: std::time::Duration::ZERO,
             request_headers,
             address: None,
             response,
             raw_body: "page".into(),
             ending: Ending::Whole,
         };
-        Record { exchange: Some(Box::new(exchange)), ..Record::new("http://h/", 0, Trail::of(&[])) }
+        Record { exchange: Some(Box::new(exchange)), ..Record::new("http://h/", 0, Provenance::of(&[])) }
     }
 
     fn files(folder: &Path) -> Vec<PathBuf> {

@@ -9,8 +9,8 @@ use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, Version};
 use url::{Position, Url};
 
-use super::date;
-use crate::client::{Ending, Exchange};
+use super::date::date;
+use crate::client::exchange::{Ending, Exchange};
 use crate::record::digest;
 
 const NOT_MODIFIED: &str = "http://netpreserve.org/warc/1.1/revisit/server-not-modified";

@@ -9,12 +9,12 @@ pub(crate) enum Role {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Trail<'a> {
+pub(crate) struct Provenance<'a> {
     pub(crate) role: Role,
     pub(crate) referrer: Option<&'a str>,
 }
 
-impl<'a> Trail<'a> {
+impl<'a> Provenance<'a> {
     /// A URL with no data, or with another program's, is a seed.
     pub(crate) fn of(data: &'a [u8]) -> Self {
         let (role, referrer) = match str::from_utf8(data).unwrap_or_default().split_at_checked(1) {

@@ -1,0 +1,41 @@
+//! Telling kinds of failure apart, for the exit status.
+
+use std::io;
+
+use polite_frontier::ErrorKind;
+
+/// A mistake in the arguments, which exits with 2.
+#[derive(Debug)]
+pub(crate) struct Usage(pub(crate) String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// Whether the frontier failed in this way.
+pub(crate) fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
+    let inner = match error.downcast_ref() {
+        Some(polite_crawler::Error::Frontier(error)) => Some(error),
+        _ => error.downcast_ref(),
+    };
+    inner.is_some_and(|error| error.kind() == kind)
+}
+
+pub(crate) fn is_usage(error: &anyhow::Error) -> bool {
+    error.is::<Usage>()
+        || error.is::<robots_policy::InvalidAgent>()
+        || matches!(error.downcast_ref(), Some(polite_crawler::Error::InvalidInput(_)))
+        || has_kind(error, ErrorKind::InvalidInput)
+}
+
+pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(polite_crawler::Error::Output(cause)) => Some(cause),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,88 @@
+//! Reading a body off the wire, within its limit, its time and the budget of memory.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::exchange::Ending;
+use super::fault::{Fault, describe};
+use crate::budget::Claim;
+
+/// A body is given this much at once if it says that it needs it. Past that, it must send bytes to get room.
+const FIRST_ROOM: usize = 256 << 10;
+/// A body that waits longer for memory gives back what it has, well before its lease runs out.
+const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_mins(1);
+/// A server may fairly hang up on a client that has not read for this long.
+const RUDE_WAIT: Duration = Duration::from_secs(5);
+
+pub(super) struct BodyReader<'a> {
+    pub(super) limit: usize,
+    pub(super) claim: &'a mut Claim,
+    /// Set whenever bytes come.
+    pub(super) has_progressed: &'a AtomicBool,
+}
+
+pub(super) struct RawBody {
+    pub(super) bytes: Vec<u8>,
+    pub(super) ending: Ending,
+    /// For memory, which is not the host's time.
+    pub(super) waited: Duration,
+}
+
+fn out_of_memory() -> Fault {
+    Fault::Ours("the memory for bodies is spent; --body-memory raises it".into())
+}
+
+impl BodyReader<'_> {
+    /// `too_slow` says what it means to miss the deadline, which moves back by any wait for memory.
+    pub(super) async fn read(
+        mut self,
+        mut body: Incoming,
+        deadline: Instant,
+        too_slow: impl Fn() -> String,
+    ) -> Result<RawBody, Fault> {
+        let announced = body
+            .size_hint()
+            .exact()
+            .map(|length| usize::try_from(length).unwrap_or(usize::MAX).min(self.limit));
+        self.claim.expect(announced.unwrap_or(0));
+        let mut raw = RawBody { bytes: Vec::new(), ending: Ending::Whole, waited: Duration::ZERO };
+        self.make_room(&mut raw, announced.unwrap_or(0).min(FIRST_ROOM)).await?;
+        raw.ending = loop {
+            self.has_progressed.store(true, Relaxed);
+            let data = match timeout_at(deadline + raw.waited, body.frame()).await {
+                Ok(None) => break Ending::Whole,
+                Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+                Ok(Some(Err(_))) if raw.waited >= RUDE_WAIT => return Err(out_of_memory()),
+                Ok(Some(Err(error))) => {
+                    break Ending::BrokeOff(format!("the body broke off: {}", describe(&error)));
+                }
+                Err(_) => break Ending::BrokeOff(too_slow()),
+            };
+            let kept = &data[..data.len().min(self.limit - raw.bytes.len())];
+            let needed = raw.bytes.len() + kept.len();
+            if needed > raw.bytes.capacity() {
+                let doubled = raw.bytes.capacity().saturating_mul(2).min(announced.unwrap_or(self.limit));
+                self.make_room(&mut raw, doubled.max(needed)).await?;
+            }
+            raw.bytes.extend_from_slice(kept);
+            if kept.len() < data.len() {
+                break Ending::OverLimit;
+            }
+        };
+        Ok(raw)
+    }
+
+    async fn make_room(&mut self, raw: &mut RawBody, capacity: usize) -> Result<(), Fault> {
+        let (asked_at, time_left) = (Instant::now(), LONGEST_WAIT_FOR_ROOM.saturating_sub(raw.waited));
+        timeout(time_left, self.claim.grow(capacity - raw.bytes.capacity()))
+            .await
+            .map_err(|_| out_of_memory())?;
+        raw.waited += asked_at.elapsed();
+        raw.bytes.reserve_exact(capacity - raw.bytes.len());
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! Fetching the URL of a lease, for as long as the lease and the run last.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use http::header::USER_AGENT;
+use http::{HeaderMap, HeaderValue};
+use parking_lot::Mutex;
+use polite_frontier::Lease;
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::watch;
+
+use crate::budget::Claim;
+use crate::client::exchange::Exchange;
+use crate::client::fault::Fault;
+use crate::client::{Client, Get};
+use crate::error::Result;
+
+/// Once the run is stopped, a request that brings nothing for this long is given back.
+const SILENCE_AFTER_A_STOP: Duration = Duration::from_secs(3);
+const BETWEEN_WARNINGS: Duration = Duration::from_mins(1);
+
+/// The run was stopped while the host was silent.
+pub(crate) struct Stopped;
+
+pub(crate) struct Fetcher {
+    client: Arc<Client>,
+    user_agent: HeaderValue,
+    is_stopped: watch::Sender<bool>,
+    /// For how long in all the caller's code has kept every request from running.
+    frozen_for: Mutex<Duration>,
+    last_warning: Mutex<Option<Instant>>,
+}
+
+impl Fetcher {
+    pub(crate) fn new(client: Arc<Client>, agent: &str) -> Result<Self> {
+        let user_agent = client.user_agent(agent)?;
+        let (is_stopped, frozen_for, last_warning) = Default::default();
+        Ok(Self { client, user_agent, is_stopped, frozen_for, last_warning })
+    }
+
+    pub(crate) fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub(crate) fn stop(&self) {
+        self.is_stopped.send_replace(true);
+    }
+
+    pub(crate) async fn stopped(&self) {
+        let _ = self.is_stopped.subscribe().wait_for(|&is_stopped| is_stopped).await;
+    }
+
+    /// Runs the caller's code. If that takes the only thread, its time is not counted against any host.
+    pub(crate) fn excuse<T>(&self, blocking: impl FnOnce() -> T) -> T {
+        let (started, result) = (Instant::now(), blocking());
+        if Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread {
+            *self.frozen_for.lock() += started.elapsed();
+        }
+        result
+    }
+
+    /// Reads at most `limit` bytes of a body. `is_exempt` lets the URL's host be a private address.
+    pub(crate) async fn fetch(
+        &self,
+        lease: &Lease,
+        limit: usize,
+        is_exempt: bool,
+        claim: &mut Claim,
+    ) -> Result<Result<Exchange, Fault>, Stopped> {
+        let mut headers =
+            if let Lease::Page(lease) = lease { lease.conditional_headers() } else { HeaderMap::new() };
+        headers.insert(USER_AGENT, self.user_agent.clone());
+        let (has_progressed, frozen_before) = (&AtomicBool::new(false), *self.frozen_for.lock());
+        let get = Get { url: lease.url(), headers, limit, is_exempt, claim, has_progressed };
+        let mut fetched = tokio::select! {
+            biased;
+            // First, so that a process that was frozen past its lease sends nothing when it thaws.
+            () = lease.expired() => Err(Fault::Passing("its lease ran out".into())),
+            fetched = self.client.get(get) => fetched,
+            () = self.silent_after_a_stop(has_progressed) => return Err(Stopped),
+        };
+        match &mut fetched {
+            Ok(exchange) => {
+                exchange.took = exchange.took.saturating_sub(*self.frozen_for.lock() - frozen_before)
+            }
+            Err(Fault::Ours(why)) => self.warn(why),
+            Err(_) => {}
+        }
+        Ok(fetched)
+    }
+
+    async fn silent_after_a_stop(&self, has_progressed: &AtomicBool) {
+        self.stopped().await;
+        has_progressed.store(true, Relaxed);
+        while has_progressed.swap(false, Relaxed) {
+            tokio::time::sleep(SILENCE_AFTER_A_STOP).await;
+        }
+    }
+
+    fn warn(&self, why: &str) {
+        let mut last_warning = self.last_warning.lock();
+        if last_warning.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS) {
+            *last_warning = Some(Instant::now());
+            tracing::warn!("{why}; requests wait, and this counts against no site");
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Counting what a run does, for its summary and for metrics.
+
+use metrics::{counter, gauge};
+use parking_lot::Mutex;
+use polite_frontier::Frontier;
+
+use crate::record::{Kind, Record};
+use crate::summary::{Dropped, Summary};
+
+pub(crate) struct Figures {
+    summary: Mutex<Summary>,
+    has_metrics: bool,
+}
+
+impl Figures {
+    pub(crate) fn new(has_metrics: bool) -> Self {
+        Self { summary: Mutex::default(), has_metrics }
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        self.summary.lock().clone()
+    }
+
+    pub(crate) fn count_record(&self, record: &Record) {
+        if record.kind == Kind::Robots {
+            return;
+        }
+        let mut summary = self.summary.lock();
+        *if record.status.is_some() { &mut summary.fetched } else { &mut summary.failed } += 1;
+        summary.bytes += record.body.len() as u64;
+        if self.has_metrics {
+            let status = record.status.map_or("none".into(), |status| status.to_string());
+            counter!("frontier_pages_total", "status" => status).increment(1);
+            counter!("frontier_body_bytes_total").increment(record.body.len() as u64);
+        }
+    }
+
+    pub(crate) fn count_dropped(&self, why: Dropped, links: u64) {
+        self.summary.lock().count_dropped(why, links);
+        if self.has_metrics {
+            counter!("frontier_links_dropped_total", "reason" => why.to_string()).increment(links);
+        }
+    }
+
+    pub(crate) fn update_gauges(&self, frontier: &Frontier) {
+        if !self.has_metrics {
+            return;
+        }
+        let stats = frontier.stats();
+        let urls = stats.urls;
+        for (state, count) in [
+            ("queued", urls.queued),
+            ("done", urls.done),
+            ("denied", urls.denied),
+            ("failed", urls.failed),
+            ("folded", urls.folded),
+        ] {
+            gauge!("frontier_urls", "state" => state).set(count as f64);
+        }
+        for (state, count) in [("known", stats.hosts), ("waiting", stats.waiting), ("paused", stats.paused)] {
+            gauge!("frontier_hosts", "state" => state).set(count as f64);
+        }
+        gauge!("frontier_requests_in_flight").set(stats.in_flight as f64);
+        gauge!("frontier_time_left_seconds").set(stats.time_left.as_secs_f64());
+    }
+}
