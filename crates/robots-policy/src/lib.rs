@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod clean_param;
+mod content_usage;
 mod dialect;
 mod lint;
 mod matcher;

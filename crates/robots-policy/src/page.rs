@@ -58,31 +58,50 @@ impl PageDirectives {
 
     fn read(&mut self, agent: &Agent, list: &str) {
         let mut binds = true;
-        let mut items = list.split(',').peekable();
+        // People also separate with semicolons and spaces.
+        let mut items = list.split([',', ';']).peekable();
         while let Some(mut item) = items.next() {
             if let Some((name, rest)) = addressee(item) {
                 binds = name.eq_ignore_ascii_case("robots") || name == "*" || is_named(agent, name);
                 item = rest;
             }
-            let (name, value) = item.split_once(':').unwrap_or((item, ""));
-            match (name.trim().to_ascii_lowercase().as_str(), value.trim()) {
-                ("unavailable_after", value) => {
-                    // After a weekday the comma belongs to the date.
-                    let weekday = value.chars().all(|c| c.is_ascii_alphabetic());
-                    let rest = items.next_if(|next| {
-                        weekday && next.trim_start().starts_with(|c: char| c.is_ascii_digit())
-                    });
-                    let date = date(rest.unwrap_or(value).trim()).filter(|_| binds);
-                    self.unavailable_after = self.unavailable_after.into_iter().chain(date).min();
-                }
-                _ if !binds => {}
-                ("max-snippet", value) => {
-                    self.max_snippet = self.max_snippet.into_iter().chain(value.parse()).min()
-                }
-                // People also separate with spaces and semicolons.
-                (names, _) => names.split([' ', '\t', '\n', ';']).for_each(|name| self.set(name)),
+            let item = item.to_ascii_lowercase();
+            let (words, date_text) = item.split_once("unavailable_after").unwrap_or((&item, ""));
+            let date_text = date_text.trim_start().strip_prefix(':').map(str::trim);
+            // After a weekday the comma belongs to the date.
+            let is_weekday = date_text.is_some_and(|text| text.chars().all(|c| c.is_ascii_alphabetic()));
+            let after_weekday = items
+                .next_if(|next| is_weekday && next.trim_start().starts_with(|c: char| c.is_ascii_digit()));
+            if !binds {
+                continue;
+            }
+            self.read_words(words);
+            if let Some(text) = after_weekday.or(date_text) {
+                self.read_date(&text.to_ascii_lowercase());
             }
         }
+    }
+
+    fn read_words(&mut self, text: &str) {
+        let mut words = text.split(|c: char| c.is_ascii_whitespace() || c == ':').filter(|it| !it.is_empty());
+        while let Some(word) = words.next() {
+            let value = if WITH_VALUES.contains(&word) { words.next() } else { None };
+            match (word, value) {
+                ("max-snippet", Some(length)) => {
+                    self.max_snippet = self.max_snippet.into_iter().chain(length.parse()).min();
+                }
+                _ => self.set(word),
+            }
+        }
+    }
+
+    /// Other directives may follow the date after a space.
+    fn read_date(&mut self, text: &str) {
+        let starts_a_directive = |&at: &usize| !text[at..].starts_with(" nov");
+        let end_of_date = text.match_indices(" no").map(|(at, _)| at).find(starts_a_directive);
+        let (date_text, rest) = text.split_at(end_of_date.unwrap_or(text.len()));
+        self.unavailable_after = self.unavailable_after.into_iter().chain(date(date_text.trim())).min();
+        self.read_words(rest);
     }
 
     fn set(&mut self, name: &str) {

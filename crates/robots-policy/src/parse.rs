@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::agent::Rank;
 use crate::clean_param::{CleanParams, CleanParamsBuilder};
+use crate::content_usage::{UsageByPath, append};
 use crate::dialect::starts_with;
 use crate::matcher::{Matcher, MatcherBuilder};
 use crate::source::{SIZE_LIMIT, Text};
@@ -20,6 +21,7 @@ pub(crate) struct Extras {
     pub(crate) visit_time: Option<VisitTime>,
     pub(crate) content_signal: String,
     pub(crate) content_usage: String,
+    pub(crate) usage_by_path: Option<Box<UsageByPath>>,
 }
 
 /// What a file says to one agent.
@@ -187,7 +189,7 @@ impl<'a> Parser<'a> {
     }
 
     fn finish(mut self) -> Parsed {
-        for (key, value) in self.uses {
+        for &(key, value) in &self.uses {
             let list = match key {
                 Key::ContentSignal => &mut self.extras.content_signal,
                 Key::ContentUsage => &mut self.extras.content_usage,
@@ -196,10 +198,11 @@ impl<'a> Parser<'a> {
                     continue;
                 }
             };
-            if !list.is_empty() && !value.is_empty() {
-                list.push_str(", ");
-            }
-            list.push_str(&String::from_utf8_lossy(value));
+            append(list, value);
+        }
+        if !self.extras.content_usage.is_empty() {
+            let lines = self.uses.iter().filter(|(key, _)| matches!(key, Key::ContentUsage));
+            self.extras.usage_by_path = Some(Box::new(UsageByPath::new(lines.map(|&(_, value)| value))));
         }
         self.extras.clean_params = self.clean_params.build();
         Parsed { matcher: self.rules.build(), delay: self.delay, extras: self.extras }

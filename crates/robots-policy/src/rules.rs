@@ -30,7 +30,7 @@ impl Rules {
     pub fn parse_as(file: &[u8], agent: &Agent, dialect: Dialect) -> Self {
         let Parsed { matcher, delay, mut extras } = parse(file, agent, dialect);
         extras.sitemaps.shrink_to_fit();
-        let Extras { sitemaps, clean_params, host, visit_time, content_signal, content_usage } = &extras;
+        let Extras { sitemaps, clean_params, host, visit_time, content_signal, content_usage, .. } = &extras;
         let empty = [sitemaps, content_signal, content_usage].iter().all(|text| text.is_empty())
             && clean_params.is_empty()
             && host.is_none()
@@ -100,16 +100,24 @@ impl Rules {
         Some(self.extras.as_ref()?.content_signal.as_str()).filter(|text| !text.is_empty())
     }
 
-    /// The `Content-Usage` lines of the crawler's groups, joined by commas.
+    /// The `Content-Usage` lines of the crawler's groups, joined by commas, with their paths. For one URL see
+    /// [`content_usage_of`](Self::content_usage_of).
     pub fn content_usage(&self) -> Option<&str> {
         Some(self.extras.as_ref()?.content_usage.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// The uses that `Content-Usage` states for a URL or path, such as `train-ai=n`: those of the lines with the
+    /// longest matching path, or else of the lines with no path.
+    pub fn content_usage_of(&self, url: impl AsRef<str>) -> Option<&str> {
+        self.extras.as_ref()?.usage_by_path.as_ref()?.of(url.as_ref())
     }
 
     /// About how many bytes these rules hold on the heap, for sizing a cache.
     pub fn heap_size(&self) -> usize {
         let extras = self.extras.as_deref().map_or(0, |extras| {
             let texts = extras.sitemaps.len() + extras.content_signal.len() + extras.content_usage.len();
-            size_of::<Extras>() + texts + extras.clean_params.heap_size()
+            let usage = extras.usage_by_path.as_ref().map_or(0, |usage| usage.heap_size());
+            size_of::<Extras>() + texts + usage + extras.clean_params.heap_size()
         });
         self.matcher.heap_size() + extras
     }

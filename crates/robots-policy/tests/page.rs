@@ -67,3 +67,19 @@ fn three_rel_values_keep_a_link_from_being_followed() {
         [true, true, true, false, false]
     );
 }
+
+#[test]
+fn a_directive_with_a_value_hides_none_beside_it() {
+    for list in [
+        "max-snippet:-1; noindex; nofollow",
+        "max-image-preview:none NOINDEX max-snippet: -1 nofollow",
+        "noindex max-video-preview:0;nofollow",
+        "noindex; unavailable_after: 25 Nov 2010 07:00:00 PST nofollow",
+    ] {
+        let page = headers(&[list]);
+        assert!(page.noindex && page.nofollow && page.max_snippet.is_none(), "{list}");
+        assert_eq!(page.unavailable_after.is_some(), list.contains("unavailable"));
+    }
+    assert_eq!(headers(&["max-image-preview:none; max-snippet:5"]).max_snippet, Some(5));
+    assert!(!headers(&["max-image-preview: none"]).noindex);
+}

@@ -215,6 +215,18 @@ fn other_directives_are_reported() {
 }
 
 #[test]
+fn content_usage_is_that_of_all_lines_with_the_longest_matching_path() {
+    let rules = general(
+        "Content-Usage: train-ai=n\nContent-Usage: /~a/\ttrain-ai=y\nContent-Usage: /%7ea/ search=y\n\
+         Content-Usage: /~a/*.pdf$ search=n\nContent-Usage: /~a/silent",
+    );
+    assert_eq!(
+        ["/", "/~a/b", "http://h/~a/b.pdf", "/~a/silent"].map(|url| rules.content_usage_of(url)),
+        [Some("train-ai=n"), Some("train-ai=y, search=y"), Some("search=n"), None]
+    );
+}
+
+#[test]
 fn clean_param_reduces_a_url_under_its_path() {
     let rules = general("Clean-param: sid&ref /item\nClean-param: utm\nClean-param: s /f*/show.php");
     for (url, reduced) in [
