@@ -98,6 +98,12 @@ impl Address {
         &self.text[self.path_start..]
     }
 
+    /// The path and query of `url`, which this was made of, or nothing if it spells them in their normal form.
+    pub(crate) fn spelling_in<'a>(&self, url: &'a Url) -> &'a str {
+        let spelt = &url[Position::BeforePath..Position::AfterQuery];
+        if spelt == self.path() { "" } else { spelt }
+    }
+
     pub(crate) fn url(&self) -> String {
         self.site.url(self.host(), self.path())
     }

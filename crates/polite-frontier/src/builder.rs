@@ -160,6 +160,15 @@ impl Builder {
         self
     }
 
+    /// Whether to set aside links that look like part of a [`Trap`](crate::Trap). By default none is.
+    ///
+    /// Some traps show in their URLs. To end the others, give each page that wants one a
+    /// [digest](crate::Reply::digest).
+    pub fn avoid_traps(mut self, avoid: bool) -> Self {
+        self.settings.avoids_traps = avoid;
+        self
+    }
+
     /// The bytes of queued and finished URLs to keep in memory, by default 160 MiB. The rest are on disk.
     pub fn queue_memory(mut self, bytes: usize) -> Self {
         self.settings.queue_memory = bytes;

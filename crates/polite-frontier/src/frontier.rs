@@ -138,6 +138,12 @@ impl Frontier {
         self.command(host, |_| Command::Forget).await
     }
 
+    /// Queues a host's URLs that were set aside as a trap. From then on no branch of it is called barren, though
+    /// the shapes of its links are still judged.
+    pub async fn release_traps(&self, host: &str) -> Result<()> {
+        self.command(host, |_| Command::Release).await
+    }
+
     async fn command(&self, host: &str, command: impl Fn(Reading) -> Command) -> Result<()> {
         let name = host_name(host)?;
         self.shared().save(|state, time| state.scheduler.command(&name, command(time), time.now)).await

@@ -7,13 +7,15 @@ use robots_policy::{Rules, Timestamp};
 use crate::dispatch::leases::LeaseId;
 use crate::dispatch::turns::Need;
 use crate::format::current::{Digest, Entry, LaneKey};
+use crate::host::barren;
 use crate::host::gate::{self, FAIR_COST, Ruling};
 use crate::host::plan::{Fetch, Step};
-use crate::host::state::HostId;
+use crate::host::state::{Host, HostId};
 use crate::host::sweep::sweep_front;
 use crate::host_table::table::{HostTable, Wiring};
 use crate::reads::{Reads, Wanted};
 use crate::rules_cache::RulesCache;
+use crate::settings::Settings;
 
 /// The work, in rough nanoseconds, after which a poll yields and its host goes to the back of the line.
 const EFFORT: u32 = FAIR_COST;
@@ -43,19 +45,29 @@ pub(crate) struct PageGrant {
     pub(crate) etag: String,
     pub(crate) last_modified: String,
     pub(crate) data: Vec<u8>,
+    pub(crate) memo: Vec<u8>,
+    /// The redirects that led to it.
+    pub(crate) chain: Vec<u8>,
+    /// It has been fetched before.
+    pub(crate) is_revisit: bool,
+    pub(crate) wants_digest: bool,
 }
 
 impl PageGrant {
-    fn new(entry: &Entry<'_>, rules: Arc<Rules>, max_tries: u8) -> Self {
+    fn new(host: &Host, entry: &Entry<'_>, rules: Arc<Rules>, settings: &Settings) -> Self {
         Self {
             rules,
             priority: entry.priority,
             depth: entry.depth,
             hops: entry.hops,
-            is_last_try: entry.tries.saturating_add(1) >= max_tries,
+            is_last_try: entry.tries.saturating_add(1) >= settings.max_tries,
             etag: entry.etag.to_owned(),
             last_modified: entry.last_modified.to_owned(),
             data: entry.data.to_vec(),
+            memo: entry.memo.to_vec(),
+            chain: entry.redirected.unwrap_or_default().chain.to_vec(),
+            is_revisit: entry.is_counted,
+            wants_digest: settings.avoids_traps && barren::wants_digest(host, entry),
         }
     }
 }
@@ -157,7 +169,7 @@ impl<'a> Round<'a> {
                     self.load(id, Wanted::Front(lane));
                     return None;
                 };
-                (host.url(lane.origin, hop.path), String::from_utf8_lossy(hop.data).into_owned())
+                (host.url(lane.origin, hop.spelt_path()), String::from_utf8_lossy(hop.data).into_owned())
             }
         };
         if !self.wiring.dispatch.admit(id, host.name(), fetch, self.now) {
@@ -184,9 +196,9 @@ impl<'a> Round<'a> {
         if !self.wiring.dispatch.admit(id, host.name(), fetch, self.now) {
             return None;
         }
-        let url = host.url(lane.origin, entry.path);
+        let url = host.url(lane.origin, entry.spelt_path());
         debug_assert!(rules.check(&url).is_allowed(), "promise 1");
-        let page = PageGrant::new(&entry, rules.clone(), environment.settings.max_tries);
+        let page = PageGrant::new(host, &entry, rules.clone(), &environment.settings);
         Some(Grant { lease: self.lease(id, fetch, judgement.cost)?, url, target: Target::Page(page) })
     }
 

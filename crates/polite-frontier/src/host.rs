@@ -3,6 +3,7 @@
 //! [`state::Host`] holds the parts, and changes only by `apply`, both live and when the journal is replayed.
 //! Live changes go through an [`edit::Edit`], which journals them. The other modules each answer one event.
 
+pub(crate) mod barren;
 pub(crate) mod edit;
 pub(crate) mod gate;
 pub(crate) mod intake;

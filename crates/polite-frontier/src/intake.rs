@@ -13,25 +13,42 @@ use crate::clock::Reading;
 use crate::driver::receipts::Receipt;
 use crate::driver::shared::State;
 use crate::error::{Error, Result};
-use crate::format::current::{Arrival, Entry, Source};
+use crate::format::current::{Arrival, Entry, Lineage, Redirected, Source};
 use crate::handle::Handle;
 use crate::host::intake::Admission;
 use crate::notice::{Notice, Reason};
+use crate::redirect::Course;
+use crate::refusal::Refusal;
 use crate::request::{Added, Request};
+use crate::url_traps::LinkShapes;
 
 /// URLs that `add` takes in under one hold of the lock.
 const ADDED_AT_ONCE: usize = 512;
 
-/// `depth` is the default for a request without one.
-pub(crate) fn admit(
-    state: &mut State,
-    request: &Request,
-    source: Source,
-    depth: u32,
-    time: Reading,
-) -> Admission {
-    let depth = request.depth.unwrap_or(depth);
-    let address = match request.admissible() {
+/// Where some requests come from.
+pub(crate) struct Sender<'a> {
+    pub(crate) source: Source,
+    /// The default for a request without one.
+    pub(crate) depth: u32,
+    /// For the links of a page, if traps are avoided.
+    pub(crate) page: Option<LinkingPage<'a>>,
+}
+
+pub(crate) struct LinkingPage<'a> {
+    pub(crate) host: &'a str,
+    pub(crate) shapes: LinkShapes,
+    pub(crate) lineage: Option<Lineage>,
+}
+
+const ADDED: Sender<'static> = Sender { source: Source::Added, depth: 0, page: None };
+
+pub(crate) fn admit(state: &mut State, request: &Request, sender: &Sender<'_>, time: Reading) -> Admission {
+    let depth = request.depth.unwrap_or(sender.depth);
+    let address = match (request.admissible(), request.course()) {
+        (_, Course::Loop) => Err(Refusal::RedirectLoop),
+        (address, _) => address,
+    };
+    let address = match address {
         Ok(address) => address,
         Err(refusal) => {
             let reason = Reason::Refused(refusal);
@@ -41,6 +58,7 @@ pub(crate) fn admit(
             return Admission::Refused(refusal);
         }
     };
+    let page = sender.page.as_ref();
     let entry = Entry {
         path: address.path(),
         priority: request.priority,
@@ -48,10 +66,19 @@ pub(crate) fn admit(
         hops: request.hops,
         time: request.not_before.map_or(Timestamp::ZERO, |at| time.to_crawl(at)).into(),
         data: &request.data,
+        redirected: request
+            .redirect
+            .as_ref()
+            .map(|it| Redirected { spelling: &it.spelling, chain: &it.chain }),
+        // Each host keeps its own account of its branches.
+        lineage: page.and_then(|page| page.lineage.filter(|_| page.host == address.host())),
         ..Entry::default()
     };
-    let source = if request.again { Source::Again } else { source };
-    state.scheduler.add(&Arrival { host: address.host(), site: address.site, source, entry }, time.now)
+    // Redirects have a limit of their own.
+    let trap = page.filter(|_| request.hops == 0).and_then(|page| page.shapes.judge(address.path()));
+    let source =
+        if request.again || request.course() == Course::Back { Source::Again } else { sender.source };
+    state.scheduler.add(&Arrival { host: address.host(), site: address.site, source, trap, entry }, time.now)
 }
 
 /// Keeps the stream of leases from ending between two parts of an `add`.
@@ -82,7 +109,7 @@ impl Unsaved {
     async fn add_again(self, handle: &Handle) -> Result<()> {
         let add = |state: &mut State, time: Reading| {
             for request in &self.requests {
-                admit(state, request, Source::Added, 0, self.given_at.advanced_to(time.now));
+                admit(state, request, &ADDED, self.given_at.advanced_to(time.now));
             }
         };
         handle.save(add).await
@@ -124,7 +151,7 @@ async fn add_part(
     let (receipt, given_at) = handle.update(|state, time| {
         state.check_open()?;
         for (position, request) in (first..).zip(&requests) {
-            match admit(state, request, Source::Added, 0, time) {
+            match admit(state, request, &ADDED, time) {
                 Admission::New => added.new += 1,
                 Admission::Duplicate => added.duplicate += 1,
                 Admission::Forwarded => added.forwarded += 1,

@@ -39,7 +39,7 @@
 //! 2. **Pace.** A host name has one request in flight at most, and rests for its delay after each.
 //! 3. **Embargo.** While robots.txt fails, its origin is paused for 12 hours; then the last good copy
 //!    applies, for up to 30 days.
-//! 4. **Back off.** A 429 or 503 pauses the whole host, and other failures slow it.
+//! 4. **Back off.** A 429, a 503 or a bot challenge pauses the whole host, and other failures slow it.
 //! 5. **Restart.** All of this holds across a restart or a crash.
 //! 6. **Nothing lost.** An acknowledged URL is leased at least once, and a page's outcome and links
 //!    are saved together or not at all.
@@ -50,6 +50,7 @@
 
 mod address;
 mod builder;
+mod challenge;
 mod clock;
 mod cluster;
 mod commit;
@@ -72,7 +73,10 @@ mod lookup;
 mod migrate;
 mod notice;
 mod notice_queues;
+mod page_lease;
+mod permit;
 mod reads;
+mod redirect;
 mod refusal;
 mod reply;
 mod report;
@@ -84,17 +88,20 @@ mod settings;
 mod simulation;
 mod store;
 mod streams;
+mod url_traps;
 
 pub use builder::Builder;
 pub use error::{Error, ErrorKind};
+pub use format::current::Trap;
 pub use frontier::Frontier;
 #[cfg(fuzzing)]
 pub use fuzzing::decode_any_record;
 pub use intake::Intake;
-pub use lease::{Lease, PageLease, RobotsLease};
+pub use lease::{Lease, RobotsLease};
 #[cfg(feature = "postgres")]
 pub use migrate::migrate;
 pub use notice::{Notice, Reason};
+pub use page_lease::PageLease;
 pub use refusal::Refusal;
 pub use reply::Reply;
 pub use report::{

@@ -101,6 +101,7 @@ impl Lookup {
             Some(Fate::Done) => UrlState::Done,
             Some(Fate::Denied) => UrlState::Denied,
             Some(Fate::Failed | Fate::Unreachable) => UrlState::Failed,
+            Some(Fate::SetAside) => UrlState::SetAside,
             Some(Fate::Folded) | None => UrlState::Folded,
         };
         self.generation = mark.number();

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use crate::format::current::Trap;
 use crate::refusal::Refusal;
 
 /// A URL that will not be fetched. See [`Frontier::notices`](crate::Frontier::notices).
@@ -34,6 +35,8 @@ pub enum Reason {
     Duplicate,
     /// It was never queued.
     Refused(Refusal),
+    /// It was taken for part of a trap. [`Frontier::release_traps`](crate::Frontier::release_traps) queues it.
+    SetAside(Trap),
 }
 
 impl fmt::Display for Reason {
@@ -46,6 +49,7 @@ impl fmt::Display for Reason {
             Self::SamePage => f.write_str("the same page as another URL, by Clean-param"),
             Self::Duplicate => f.write_str("already known"),
             Self::Refused(refusal) => refusal.fmt(f),
+            Self::SetAside(trap) => write!(f, "set aside: {trap}"),
         }
     }
 }

@@ -23,4 +23,7 @@ pub enum Refusal {
     /// Its path has reached [`Builder::max_queries_per_path`](crate::Builder::max_queries_per_path).
     #[error("too many queries on one path")]
     TooManyQueries,
+    /// It is the target of a redirect that leads round to itself.
+    #[error("a redirect loop")]
+    RedirectLoop,
 }

@@ -6,20 +6,23 @@ use http::header::{
     TRANSFER_ENCODING,
 };
 use http::{HeaderMap, HeaderName, StatusCode};
+use percent_encoding::{AsciiSet, percent_encode};
 use robots_policy::{Rules, printable};
 use url::Url;
 
+use crate::challenge::is_challenge;
 use crate::clock::Moment;
 use crate::notice::Reason;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(7 * 24);
 /// Longer validators and reasons would only bloat the store.
 const LONGEST_TEXT: usize = 512;
+const LONGEST_MEMO: usize = 1024;
 
 /// What came of a request.
 ///
 /// The frontier reads the status and the `Location`, `Retry-After`, `Cache-Control`, `Date`, `ETag` and
-/// `Last-Modified` headers.
+/// `Last-Modified` headers, and those that mark a bot challenge.
 ///
 /// Make it as soon as the answer is in. The time from the lease to that moment is taken for the host's answer
 /// time, so what you do before `finish` does not count against the host. The default reply says nothing, and
@@ -39,6 +42,9 @@ pub struct Reply {
     pub(crate) lacks_its_body: bool,
     pub(crate) made_at: Option<Moment>,
     pub(crate) took: Option<Duration>,
+    pub(crate) changed_cookies: bool,
+    pub(crate) digest: Option<u64>,
+    pub(crate) memo: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +57,10 @@ pub(crate) enum Fault {
     Final(String),
     /// The caller could not send the request just now.
     NotSent(String),
+    /// The request was lost with its connection, through nobody's fault.
+    Interrupted(String),
+    /// The answer is a bot challenge.
+    Challenge,
     /// The lease was dropped or expired.
     Abandoned,
     /// The lease was given back.
@@ -74,7 +84,8 @@ impl Reply {
         Self {
             url: Some(url.as_str().to_owned()),
             status: Some(status.as_u16()),
-            location: location.and_then(|value| url.join(&String::from_utf8_lossy(value.as_bytes())).ok()),
+            location: location.and_then(|value| resolve_location(url, value.as_bytes())),
+            fault: is_challenge(headers).then_some(Fault::Challenge),
             retry_after: text(RETRY_AFTER).and_then(|value| retry_after(value, text(DATE))),
             max_age: max_age(headers),
             etag: validator(ETAG),
@@ -101,9 +112,44 @@ impl Reply {
         self
     }
 
-    /// Marks an answer whose body did not arrive whole. It counts as a network error.
+    /// Marks an answer whose body did not arrive whole. It counts as a network error, unless it is a redirect
+    /// or a 4xx, whose status says all that matters.
     pub fn broke_off(mut self, reason: impl Display) -> Self {
-        self.fault = Some(Fault::Passing(brief(reason)));
+        if !matches!((&self.fault, self.status), (Some(Fault::Challenge), _) | (_, Some(300..500))) {
+            self.fault = Some(Fault::Passing(brief(reason)));
+        }
+        self
+    }
+
+    /// Marks an answer as a bot challenge, if you know one by its body. It counts as a 429 does.
+    ///
+    /// One that Cloudflare, AWS WAF, Vercel, SiteGround or DataDome has marked with a header needs no call.
+    pub fn challenged(mut self) -> Self {
+        self.fault = Some(Fault::Challenge);
+        self
+    }
+
+    /// Says that the answer changed the cookies that you will send. A redirect that then leads back, directly or
+    /// by way of others, is followed and not taken for a loop.
+    pub fn changed_cookies(mut self) -> Self {
+        self.changed_cookies = true;
+        self
+    }
+
+    /// Gives a hash of what a page has to say, for [`Builder::avoid_traps`](crate::Builder::avoid_traps), when its
+    /// lease [wants one](crate::PageLease::wants_digest).
+    ///
+    /// Pages that say the same must get the same hash, so leave out their links and any echo of their own URL.
+    pub fn digest(mut self, digest: u64) -> Self {
+        self.digest = Some(digest);
+        self
+    }
+
+    /// Saves bytes of your own with a page, which come back on the [lease](crate::PageLease::memo) of its
+    /// revisit. Only the first 1,024 are kept. A 304 without a memo keeps the earlier one.
+    pub fn memo(mut self, memo: impl AsRef<[u8]>) -> Self {
+        let memo = memo.as_ref();
+        self.memo = memo[..memo.len().min(LONGEST_MEMO)].to_vec();
         self
     }
 
@@ -126,6 +172,15 @@ impl Reply {
         Self::of_fault(Fault::NotSent(brief(reason)))
     }
 
+    /// The request was lost with its connection, and the next will go another way: it crossed the server's close
+    /// of a kept connection, or you are falling back to another protocol.
+    ///
+    /// It is leased again at the host's next turn, at the cost of no try and no back-off. So do not report the
+    /// next failure in this way too.
+    pub fn interrupted(reason: impl Display) -> Self {
+        Self::of_fault(Fault::Interrupted(brief(reason)))
+    }
+
     /// You chose not to send the request, say because the address is private. That is final: the URL
     /// fails at once, and for a robots.txt so do its origin's URLs.
     pub fn refused(reason: impl Display) -> Self {
@@ -141,13 +196,22 @@ impl Reply {
         self.status
     }
 
-    /// What went wrong, if this is not a page's answer: a fault, a 5xx or a 429.
+    /// What went wrong, if this is not a page's answer: a fault, a 5xx, a 429 or a bot challenge.
     pub fn failure(&self) -> Option<String> {
         match (&self.fault, self.status) {
             (
-                Some(Fault::Passing(why) | Fault::TimedOut(why) | Fault::Final(why) | Fault::NotSent(why)),
+                Some(
+                    Fault::Passing(why)
+                    | Fault::TimedOut(why)
+                    | Fault::Final(why)
+                    | Fault::NotSent(why)
+                    | Fault::Interrupted(why),
+                ),
                 _,
             ) => Some(why.clone()),
+            (Some(Fault::Challenge), status) => {
+                Some(format!("a bot challenge (HTTP {})", status.unwrap_or(0)))
+            }
             (Some(Fault::Abandoned | Fault::Released), _) => Some(Reason::Abandoned.to_string()),
             (None, None) => Some("the reply was empty".to_owned()),
             (None, Some(status @ (..200 | 429 | 500..))) => Some(format!("HTTP {status}")),
@@ -161,11 +225,20 @@ impl Reply {
 
     /// Whether the lease ended without saying anything about its URL or its host.
     pub(crate) fn costs_no_try(&self) -> bool {
-        matches!(self.fault, Some(Fault::NotSent(_) | Fault::Released))
+        matches!(self.fault, Some(Fault::NotSent(_) | Fault::Interrupted(_) | Fault::Released))
     }
 
     pub(crate) fn asks_for_a_pause(&self) -> bool {
-        matches!(self.status, Some(429 | 503))
+        matches!(self.status, Some(429 | 503)) || self.is_challenge()
+    }
+
+    pub(crate) fn is_challenge(&self) -> bool {
+        matches!(self.fault, Some(Fault::Challenge))
+    }
+
+    /// Whether it is a redirect that a client without its cookies would have to pass through again.
+    pub(crate) fn is_cookie_gate(&self) -> bool {
+        self.changed_cookies && self.location.is_some() && !matches!(self.status, Some(301 | 308))
     }
 
     pub(crate) fn retry_after(&self, wall: impl FnOnce() -> SystemTime) -> Option<Duration> {
@@ -175,6 +248,11 @@ impl Reply {
         };
         Some(wait.min(LONGEST_RETRY_AFTER))
     }
+}
+
+/// Bytes outside ASCII are escaped one for one, since nothing says which charset they are in.
+fn resolve_location(url: &Url, location: &[u8]) -> Option<Url> {
+    url.join(&percent_encode(location, &AsciiSet::EMPTY).to_string()).ok()
 }
 
 fn announces_a_body(headers: &HeaderMap) -> bool {

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 pub struct Counts {
     /// Waiting or in flight.
     pub queued: u64,
-    /// Answered with anything but a 5xx or 429.
+    /// Answered with anything but a 5xx, a 429 or a bot challenge.
     pub done: u64,
     /// Disallowed by robots.txt.
     pub denied: u64,
@@ -17,6 +17,8 @@ pub struct Counts {
     pub failed: u64,
     /// Folded into another URL by `Clean-param`.
     pub folded: u64,
+    /// Not fetched, since they were taken for part of a trap.
+    pub set_aside: u64,
 }
 
 impl Counts {
@@ -26,6 +28,7 @@ impl Counts {
         self.denied += other.denied;
         self.failed += other.failed;
         self.folded += other.folded;
+        self.set_aside += other.set_aside;
     }
 }
 
@@ -100,12 +103,24 @@ pub enum Hold {
     DomainHostLimit,
     /// Its last request was [not sent](crate::Reply::not_sent), for a reason on our side.
     OwnTrouble,
+    /// It answered with a bot challenge.
+    Challenge,
+    /// It has answered 20 pages or more in a row with 402 or 403.
+    Refusals,
 }
 
 impl Hold {
     /// Whether this counts in [`Stats::paused`] rather than [`Stats::waiting`].
     pub fn is_pause(self) -> bool {
-        matches!(self, Self::RetryAfter | Self::BackOff | Self::Embargo | Self::Operator)
+        matches!(
+            self,
+            Self::RetryAfter
+                | Self::BackOff
+                | Self::Embargo
+                | Self::Operator
+                | Self::Challenge
+                | Self::Refusals
+        )
     }
 }
 
@@ -123,6 +138,8 @@ impl fmt::Display for Hold {
             Self::DomainPageLimit => "at its domain's page limit",
             Self::DomainHostLimit => "past its domain's host limit",
             Self::OwnTrouble => "waiting out trouble on our side",
+            Self::Challenge => "backing off from a bot challenge",
+            Self::Refusals => "slowed after many answers of 402 or 403",
         })
     }
 }
@@ -224,6 +241,8 @@ pub enum UrlState {
     Failed,
     /// By `Clean-param` it is the same page as another URL.
     Folded,
+    /// It was taken for part of a trap. [`Explanation::failure`] says why.
+    SetAside,
 }
 
 impl fmt::Display for UrlState {
@@ -236,6 +255,7 @@ impl fmt::Display for UrlState {
             Self::Denied => "denied",
             Self::Failed => "failed",
             Self::Folded => "folded",
+            Self::SetAside => "set aside",
         })
     }
 }
@@ -252,7 +272,7 @@ pub struct Explanation {
     pub time: Option<SystemTime>,
     /// The status of its last answer.
     pub status: Option<u16>,
-    /// Why its last try failed.
+    /// Why its last try failed, or why it was set aside.
     pub failure: Option<String>,
     /// How many tries have failed.
     pub tries: u8,

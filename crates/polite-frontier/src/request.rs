@@ -3,6 +3,7 @@ use std::time::SystemTime;
 use url::Url;
 
 use crate::address::{Address, without_credentials};
+use crate::redirect::Course;
 use crate::refusal::Refusal;
 
 const LARGEST_DATA: usize = 64 * 1024;
@@ -27,6 +28,16 @@ pub struct Request {
     pub(crate) data: Vec<u8>,
     pub(crate) hops: u8,
     pub(crate) again: bool,
+    /// Set if it is the target of a redirect.
+    pub(crate) redirect: Option<Box<Redirect>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Redirect {
+    /// See [`Redirected`](crate::format::current::Redirected).
+    pub(crate) spelling: String,
+    pub(crate) chain: Vec<u8>,
+    pub(crate) course: Course,
 }
 
 impl Request {
@@ -37,7 +48,16 @@ impl Request {
 
     fn of(address: Result<Address, Refusal>, text: &str) -> Self {
         let address = address.map_err(|refusal| (refusal, without_credentials(text)));
-        Self { address, priority: 0, depth: None, not_before: None, data: Vec::new(), hops: 0, again: false }
+        Self {
+            address,
+            priority: 0,
+            depth: None,
+            not_before: None,
+            data: Vec::new(),
+            hops: 0,
+            again: false,
+            redirect: None,
+        }
     }
 
     /// Higher goes first; the default is 0. Within a host the order is strict. Between ready domains each
@@ -83,9 +103,19 @@ impl Request {
         self.address.as_ref().ok().map(Address::host)
     }
 
+    /// Whether it is the target of a [redirect](crate::PageLease::redirect) that leads round in a loop. It will then be
+    /// refused, and the redirect's page cannot be had.
+    pub fn closes_a_loop(&self) -> bool {
+        self.course() == Course::Loop
+    }
+
     /// The normalised URL, or the text that was given if it has no normal form.
     pub(crate) fn text(&self) -> String {
         self.address.as_ref().map_or_else(|(_, text)| text.clone(), Address::url)
+    }
+
+    pub(crate) fn course(&self) -> Course {
+        self.redirect.as_ref().map_or(Course::Onward, |redirect| redirect.course)
     }
 
     pub(crate) fn admissible(&self) -> Result<&Address, Refusal> {

@@ -19,9 +19,10 @@ use crate::dispatch::leases::{Lease, LeaseId, Leases};
 use crate::dispatch::seat::Place;
 use crate::dispatch::turns::Dispatch;
 use crate::error::Result;
-use crate::format::current::{Arrival, Command, Entry, Message, RobotsOutcome, Source};
+use crate::format::current::{Arrival, Command, Entry, Lineage, Message, Redirected, RobotsOutcome, Source};
 use crate::format::key::{PARTITIONS, Partition};
 use crate::grant::{Round, Served};
+use crate::host::barren;
 use crate::host::edit::Edit;
 use crate::host::intake::{self, Admission};
 use crate::host::orders;
@@ -51,11 +52,12 @@ pub(crate) struct Report<'a> {
     pub(crate) answered_at: Option<Timestamp>,
     /// The rules that a page was granted under.
     pub(crate) rules: Option<&'a Rules>,
+    pub(crate) new_links: u32,
 }
 
 impl<'a> Report<'a> {
     pub(crate) fn of(reply: &'a Reply) -> Self {
-        Self { reply, retry_after: None, answered_at: None, rules: None }
+        Self { reply, retry_after: None, answered_at: None, rules: None, new_links: 0 }
     }
 
     fn outcome(&self, started: Timestamp, now: Timestamp) -> Outcome<'a> {
@@ -65,6 +67,7 @@ impl<'a> Report<'a> {
             reply: self.reply,
             retry_after: self.retry_after,
             took: self.reply.took.unwrap_or(answered_at - started),
+            new_links: self.new_links,
         }
     }
 }
@@ -180,6 +183,7 @@ impl Scheduler {
         match command {
             Command::PauseUntil(until) => self.edit(id, now, |edit| orders::pause_until(edit, until)),
             Command::Delay(delay) => self.edit(id, now, |edit| orders::set_delay(edit, delay)),
+            Command::Release => self.edit(id, now, barren::release),
             Command::Forget if self.edit(id, now, orders::forget) => {
                 self.hosts.remove(id, &mut self.wiring, now)
             }
@@ -260,6 +264,15 @@ impl Scheduler {
         }
     }
 
+    /// The lineage of the links of a leased page, whose content has this digest.
+    pub(crate) fn lineage_of_links(&self, lease: LeaseId, digest: Option<u64>) -> Option<Lineage> {
+        let &Lease { host, fetch: Some(Fetch::Page(lane, _)), .. } = self.leases().get(lease)? else {
+            return None;
+        };
+        let host = self.hosts.get(host);
+        barren::lineage_of_links(host, self.seed(), &host.queue().front(lane)?, digest)
+    }
+
     /// Ends a lease on the host of this name.
     pub(crate) fn finish(&mut self, lease: LeaseId, name: &str, report: Report<'_>, now: Timestamp) {
         let is_called_off = self.leases().is_recalled(lease) && report.reply.status.is_none();
@@ -299,14 +312,22 @@ impl Scheduler {
         match self.edit(id, now, |edit| robots::read_reply(edit, fetch.hops, outcome, failure.as_deref())) {
             Progress::Ended(outcome) => self.conclude_robots(&fetch.url, outcome, now),
             Progress::Redirected(next) => {
+                let spelling = outcome.reply.location.as_ref().map_or("", |url| next.spelling_in(url));
                 let entry = Entry {
                     path: next.path(),
                     hops: fetch.hops + 1,
                     data: fetch.url.as_bytes(),
+                    redirected: Some(Redirected { spelling, chain: &[] }),
                     ..Entry::default()
                 };
                 self.add(
-                    &Arrival { host: next.host(), site: next.site, source: Source::RobotsHop, entry },
+                    &Arrival {
+                        host: next.host(),
+                        site: next.site,
+                        source: Source::RobotsHop,
+                        trap: None,
+                        entry,
+                    },
                     now,
                 );
             }

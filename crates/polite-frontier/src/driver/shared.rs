@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use super::receipts::{Receipt, Receipts};
 use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
+use crate::redirect::KnownRedirects;
 use crate::report::Stats;
 use crate::scheduler::Scheduler;
 use crate::store::cluster::Cluster;
@@ -41,6 +42,7 @@ pub(crate) struct State {
     pub(crate) scheduler: Scheduler,
     last_reading: Reading,
     pub(crate) notes: Vec<Arc<[u8]>>,
+    pub(crate) redirects: KnownRedirects,
     is_sealed: bool,
     /// Calls to `add` that have more to add.
     pub(crate) adding: usize,
@@ -163,6 +165,7 @@ impl Shared {
             scheduler,
             last_reading: clock.read(),
             notes,
+            redirects: KnownRedirects::default(),
             is_sealed: false,
             adding: 0,
             is_drained: false,

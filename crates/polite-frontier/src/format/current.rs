@@ -8,10 +8,7 @@ use std::time::Duration;
 use robots_policy::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use super::v1::{
-    Command, Digest, Fate, Header, Millis, Orders, Origin, Politeness, RobotsOutcome, SeenBlocks, Site,
-    Source,
-};
+pub(crate) use super::v1::{Digest, Header, Millis, Orders, Origin, Politeness, SeenBlocks, Site, Source};
 
 /// The digest of a missing or empty robots.txt, of which nothing is stored.
 pub(crate) const NO_RULES: Digest = NonZeroU64::MIN;
@@ -26,8 +23,8 @@ pub(crate) struct Entry<'a> {
     pub(crate) depth: u32,
     pub(crate) hops: u8,
     pub(crate) tries: u8,
-    /// Its denial has been reported, and need not be again.
-    pub(crate) was_denied: bool,
+    /// A notice has said that it is denied or set aside, and need not again.
+    pub(crate) was_reported: bool,
     /// It has been done or has failed before, so the page limits have counted it.
     pub(crate) is_counted: bool,
     /// While queued, its not-before time. Afterwards, when its fate was settled.
@@ -39,11 +36,102 @@ pub(crate) struct Entry<'a> {
     /// The caller's bytes. For a robots hop, the URL of the robots.txt that it is a hop of.
     #[serde(with = "serde_bytes")]
     pub(crate) data: &'a [u8],
+    /// The caller's bytes from its last answer.
+    #[serde(with = "serde_bytes")]
+    pub(crate) memo: &'a [u8],
+    #[serde(borrow)]
+    pub(crate) redirected: Option<Redirected<'a>>,
+    pub(crate) lineage: Option<Lineage>,
+}
+
+/// What the target of a redirect keeps of it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Redirected<'a> {
+    /// Its path and query as the `Location` spelt them, or nothing if that is their normal form.
+    pub(crate) spelling: &'a str,
+    /// The requests that led to it, as `redirect` encodes them.
+    #[serde(with = "serde_bytes")]
+    pub(crate) chain: &'a [u8],
+}
+
+/// Where a link stands among the pages that led to it, for telling a trap.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Lineage {
+    /// Names the last of those pages that was new.
+    pub(crate) branch: u32,
+    /// How many since then had nothing new.
+    pub(crate) repeats: u8,
+}
+
+/// Why a URL was taken for part of a trap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Trap {
+    /// Page after page on the way to it brought nothing new but more links.
+    Barren,
+    /// It repeats a word of its page's URL once more, for the fifth time or later.
+    QuotesItself,
+    /// A run of its path's segments is repeated more than 3 times in a row.
+    RepeatingPath,
+    /// Its path has over 32 segments.
+    LongPath,
+}
+
+/// Where a known URL stands. The variants of format 1 keep their places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Fate {
+    Queued,
+    Done,
+    Denied,
+    Failed,
+    Unreachable,
+    Folded,
+    SetAside,
+}
+
+/// What an operator can do to a host.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Command {
+    /// Zero ends the operator's pause.
+    PauseUntil(Timestamp),
+    Delay(Duration),
+    Forget,
+    /// Queues what was set aside as a trap.
+    Release,
+}
+
+/// How the fetch of an origin's robots.txt ended, after any redirects.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum RobotsOutcome<'a> {
+    /// A good copy. It is empty if there are no rules.
+    Copy {
+        status: u16,
+        #[serde(with = "serde_bytes")]
+        file: &'a [u8],
+        max_age: Option<Duration>,
+    },
+    Failed {
+        status: u16,
+        /// What went wrong, if the status alone does not say.
+        fault: Option<&'a str>,
+        /// The site said no, by a 5xx, a 429 or a bot challenge.
+        is_by_answer: bool,
+        /// Some HTTP answer came on the way.
+        answered: bool,
+        retry_after: Option<Duration>,
+    },
+    /// The caller will not contact the origin.
+    Refused(&'a str),
 }
 
 impl<'a> Entry<'a> {
     pub(crate) fn decode(bytes: &'a [u8]) -> Option<Self> {
         postcard::from_bytes(bytes).ok()
+    }
+
+    /// Its path and query as they are sent.
+    pub(crate) fn spelt_path(&self) -> &'a str {
+        self.redirected.map(|it| it.spelling).filter(|spelling| !spelling.is_empty()).unwrap_or(self.path)
     }
 }
 
@@ -62,8 +150,15 @@ impl From<Millis> for Timestamp {
 }
 
 impl Fate {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Queued, Self::Done, Self::Denied, Self::Failed, Self::Unreachable, Self::Folded];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Queued,
+        Self::Done,
+        Self::Denied,
+        Self::Failed,
+        Self::Unreachable,
+        Self::Folded,
+        Self::SetAside,
+    ];
 
     /// Whether a URL that meets this fate counts towards the page limits.
     pub(crate) fn is_counted(self) -> bool {
@@ -78,12 +173,14 @@ pub(crate) enum Kind {
     Ready(i8),
     /// Pages whose not-before times fall in one slot.
     Later(u32),
-    /// Pages with a fate other than `Queued`.
+    /// Pages with a fate other than `Queued` and `SetAside`.
     Settled(Fate),
     /// Hops of other origins' robots.txt redirects.
     RobotsHop,
     /// Pages of one priority that are to be fetched again. No page limit holds them back.
     Revisit(i8),
+    /// Pages that were set aside for one reason.
+    SetAside(Trap),
 }
 
 impl Kind {
@@ -91,15 +188,21 @@ impl Kind {
         match self {
             Self::Ready(_) | Self::Later(_) | Self::Revisit(_) => Some(Fate::Queued),
             Self::Settled(fate) => Some(fate),
+            Self::SetAside(_) => Some(Fate::SetAside),
             Self::RobotsHop => None,
         }
+    }
+
+    /// Whether its entries are not to be requested.
+    pub(crate) fn is_settled(self) -> bool {
+        matches!(self, Self::Settled(_) | Self::SetAside(_))
     }
 
     /// The priority of its pages, if they are due.
     pub(crate) fn priority(self) -> Option<i8> {
         match self {
             Self::Ready(priority) | Self::Revisit(priority) => Some(priority),
-            Self::Later(_) | Self::Settled(_) | Self::RobotsHop => None,
+            Self::Later(_) | Self::Settled(_) | Self::SetAside(_) | Self::RobotsHop => None,
         }
     }
 }
@@ -149,6 +252,10 @@ pub(crate) enum PauseCause {
     RetryAfter,
     /// The caller could not send its last request.
     OwnTrouble,
+    /// It answered with a bot challenge.
+    Challenge,
+    /// It has answered page after page with 402 or 403.
+    Refusals,
 }
 
 /// When a host may next be asked.
@@ -163,6 +270,8 @@ pub(crate) struct PaceRecord {
     pub(crate) pause_cause: PauseCause,
     /// Failures in a row, weighted. They lengthen the back-off.
     pub(crate) strikes: u8,
+    /// Answers of 402 or 403 in a row.
+    pub(crate) refusals: u8,
     pub(crate) health: Health,
     /// Grants are not saved, but a change that is saved during a request may move the host's turn, and
     /// must not hide that request from a restart.
@@ -234,6 +343,8 @@ pub(crate) struct Arrival<'a> {
     pub(crate) host: &'a str,
     pub(crate) site: Site,
     pub(crate) source: Source,
+    /// Set if it is not to be queued, but set aside.
+    pub(crate) trap: Option<Trap>,
     #[serde(borrow)]
     pub(crate) entry: Entry<'a>,
 }

@@ -5,8 +5,8 @@ use robots_policy::Access;
 
 use super::codec::{append, encode, push_frame};
 use super::current::{
-    Arrival, Change, Entry, Fate, Header, Health, HostRecord, Kind, LaneKey, LaneRecord, Message, PaceRecord,
-    PauseCause, Tally,
+    Arrival, Change, Command, Entry, Fate, Header, Health, HostRecord, Kind, LaneKey, LaneRecord, Message,
+    PaceRecord, PauseCause, RobotsOutcome, Tally,
 };
 use super::key::{Content, Key};
 use super::v1;
@@ -21,11 +21,33 @@ pub(super) fn from_v1(key: &Key, value: Vec<u8>) -> Result<Vec<u8>> {
     }
 }
 
+fn fate(old: v1::Fate) -> Fate {
+    Fate::ALL[old as usize]
+}
+
+fn command(old: v1::Command) -> Command {
+    match old {
+        v1::Command::PauseUntil(time) => Command::PauseUntil(time),
+        v1::Command::Delay(delay) => Command::Delay(delay),
+        v1::Command::Forget => Command::Forget,
+    }
+}
+
+fn robots_outcome(old: v1::RobotsOutcome<'_>) -> RobotsOutcome<'_> {
+    match old {
+        v1::RobotsOutcome::Copy { status, file, max_age } => RobotsOutcome::Copy { status, file, max_age },
+        v1::RobotsOutcome::Failed { status, fault, answered, retry_after } => {
+            RobotsOutcome::Failed { status, fault, is_by_answer: fault.is_none(), answered, retry_after }
+        }
+        v1::RobotsOutcome::Refused(why) => RobotsOutcome::Refused(why),
+    }
+}
+
 fn lane_key(old: v1::LaneKey) -> LaneKey {
     let kind = match old.kind {
         v1::Kind::Ready(priority) => Kind::Ready(priority),
         v1::Kind::Later(slot) => Kind::Later(slot),
-        v1::Kind::Settled(fate) => Kind::Settled(fate),
+        v1::Kind::Settled(settled) => Kind::Settled(fate(settled)),
         v1::Kind::RobotsHop => Kind::RobotsHop,
     };
     LaneKey { origin: old.origin, kind }
@@ -41,7 +63,7 @@ fn entry(old: v1::Entry<'_>) -> Entry<'_> {
         depth: old.depth,
         hops: old.hops,
         tries: old.tries,
-        was_denied: old.was_denied,
+        was_reported: old.was_denied,
         is_counted: false,
         time: old.time,
         status: old.status,
@@ -49,6 +71,7 @@ fn entry(old: v1::Entry<'_>) -> Entry<'_> {
         etag: old.etag,
         last_modified: old.last_modified,
         data: old.data,
+        ..Entry::default()
     }
 }
 
@@ -62,6 +85,7 @@ fn pace(profile: &v1::Profile) -> PaceRecord {
         paused_until: old.paused_until,
         pause_cause: if old.by_retry_after { PauseCause::RetryAfter } else { PauseCause::BackOff },
         strikes: old.strikes,
+        refusals: 0,
         health: if has_rules && old.strikes == 0 { Health::Started } else { Health::Doubtful },
         is_in_flight: old.is_in_flight,
     }
@@ -86,7 +110,10 @@ fn host(old: v1::Host) -> HostRecord {
         orders: old.profile.orders.unwrap_or_default(),
         lanes: old.lanes.into_iter().map(lane).collect(),
         seen: old.seen,
-        tally: Tally { by_fate: old.counts, pages },
+        tally: Tally {
+            by_fate: Fate::ALL.map(|fate| old.counts.get(fate as usize).copied().unwrap_or(0)),
+            pages,
+        },
     }
 }
 
@@ -120,7 +147,11 @@ fn journal_record(old: &[u8]) -> Result<Vec<u8>> {
                 }
             }
             v1::Op::Push { lane, was, entry: bytes } => {
-                write(Change::Push { lane: lane_key(lane), was, entry: &encode(&entry(from_bytes(bytes)?)) });
+                write(Change::Push {
+                    lane: lane_key(lane),
+                    was: was.map(fate),
+                    entry: &encode(&entry(from_bytes(bytes)?)),
+                });
             }
             v1::Op::Pop { lane, ends_chunk } => write(Change::Pop { lane: lane_key(lane), ends_chunk }),
             v1::Op::Sweep { lane, requeue } => write(Change::Sweep { lane: lane_key(lane), requeue }),
@@ -138,10 +169,10 @@ fn messages(mut old: &[u8]) -> Result<Vec<u8>> {
         (message, old) = take_from_bytes(old)?;
         let upgraded = match message {
             v1::Message::Arrival { host, site, source, entry: arriving } => {
-                Message::Arrival(Arrival { host, site, source, entry: entry(arriving) })
+                Message::Arrival(Arrival { host, site, source, trap: None, entry: entry(arriving) })
             }
-            v1::Message::RobotsOutcome(url, outcome) => Message::RobotsOutcome(url, outcome),
-            v1::Message::Command(host, command) => Message::Command(host, command),
+            v1::Message::RobotsOutcome(url, outcome) => Message::RobotsOutcome(url, robots_outcome(outcome)),
+            v1::Message::Command(host, order) => Message::Command(host, command(order)),
             v1::Message::RetryFailed => Message::RetryFailed,
         };
         append(&mut new, &upgraded);

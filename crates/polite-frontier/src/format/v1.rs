@@ -74,9 +74,8 @@ pub(crate) struct Orders {
     pub(crate) paused_until: Timestamp,
 }
 
-/// What an operator can do to a host.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) enum Command {
+#[derive(Deserialize)]
+pub(super) enum Command {
     /// Zero ends the operator's pause.
     PauseUntil(Timestamp),
     Delay(Duration),
@@ -94,9 +93,8 @@ pub(crate) enum Source {
     RobotsHop,
 }
 
-/// How the fetch of an origin's robots.txt ended, after any redirects.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) enum RobotsOutcome<'a> {
+#[derive(Deserialize)]
+pub(super) enum RobotsOutcome<'a> {
     /// A good copy. It is empty if there are no rules.
     Copy {
         status: u16,
@@ -117,9 +115,8 @@ pub(crate) struct SeenBlocks {
     pub(crate) slots: u32,
 }
 
-/// Where a known URL stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Fate {
+#[derive(Deserialize)]
+pub(super) enum Fate {
     Queued,
     Done,
     Denied,

@@ -206,7 +206,7 @@ impl<'a> Edit<'a> {
 
     /// Appends an entry that had the fate `was`.
     pub(super) fn push(&mut self, lane: LaneKey, was: Option<Fate>, entry: &Entry<'_>) {
-        if !matches!(lane.kind, Kind::Settled(_)) && !self.host.queue().has_work() {
+        if !lane.kind.is_settled() && !self.host.queue().has_work() {
             // So that after a crash only hosts with saved work can have had a request in flight.
             self.hold_until_saved();
         }

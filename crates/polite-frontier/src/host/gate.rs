@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use robots_policy::Rules;
 
+use super::barren::should_set_aside;
 use super::edit::Edit;
 use super::plan::{Fetch, source_of};
 use super::seen::Mark;
 use super::state::Host;
-use crate::format::current::{Digest, Entry, Fate, LaneKey, NO_RULES, Origin, PauseCause};
+use crate::format::current::{Digest, Entry, Fate, Kind, LaneKey, NO_RULES, Origin, PauseCause, Trap};
 use crate::notice::Reason;
 
 /// The most that judging one page may cost, in rough nanoseconds, before its host is made to sit out.
@@ -23,6 +24,8 @@ pub(crate) enum Ruling {
     Denied(u32),
     /// By `Clean-param` it is the same page as one that has been fetched or will be.
     SamePage,
+    /// It is in a branch that yields nothing.
+    Barren,
     /// The host's delay was read for another agent, before the crawl was renamed, and must be read again first.
     WrongDelay,
 }
@@ -49,6 +52,9 @@ pub(crate) fn judge(
     let mut cost = verdict.cost();
     if let Some(line) = verdict.line().filter(|_| !verdict.is_allowed()) {
         return Judgement { ruling: Ruling::Denied(line), cost };
+    }
+    if should_set_aside(host, seed, entry) {
+        return Judgement { ruling: Ruling::Barren, cost };
     }
     let (reduced, cost_of_reducing) = rules.reduce_with_cost(entry.path);
     cost = cost.saturating_add(cost_of_reducing);
@@ -80,8 +86,8 @@ pub(crate) fn enforce(edit: &mut Edit<'_>, lane: LaneKey, rules: &Rules, judgeme
         Ruling::WrongDelay => edit.change_origin(lane.origin, |origin| origin.adopt_delay(rules)),
         Ruling::Denied(line) => {
             edit.with_front(lane, |edit, entry| {
-                edit.settle(lane, Fate::Denied, &Entry { was_denied: true, ..*entry });
-                if !entry.was_denied {
+                edit.settle(lane, Fate::Denied, &Entry { was_reported: true, ..*entry });
+                if !entry.was_reported {
                     edit.notify(site, entry, Reason::Denied(line));
                 }
             });
@@ -92,8 +98,21 @@ pub(crate) fn enforce(edit: &mut Edit<'_>, lane: LaneKey, rules: &Rules, judgeme
                 edit.notify(site, entry, Reason::SamePage);
             });
         }
+        Ruling::Barren => {
+            edit.with_front(lane, |edit, entry| {
+                let (time, failure) = (edit.now().into(), &Trap::Barren.to_string());
+                edit.move_front(
+                    lane,
+                    Kind::SetAside(Trap::Barren),
+                    &Entry { time, failure, was_reported: true, ..*entry },
+                );
+                if !entry.was_reported {
+                    edit.notify(site, entry, Reason::SetAside(Trap::Barren));
+                }
+            });
+        }
     }
-    if matches!(judgement.ruling, Ruling::Denied(_) | Ruling::SamePage) {
+    if matches!(judgement.ruling, Ruling::Denied(_) | Ruling::SamePage | Ruling::Barren) {
         // It keeps its place, but works through its other pages as one that sorts, holding up no request.
         edit.recent_mut().is_denying = true;
     }

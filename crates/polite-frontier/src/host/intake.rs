@@ -6,7 +6,7 @@ use super::edit::Edit;
 use super::queue::queued_lane;
 use super::seen::Mark;
 use super::sweep::compact_if_stale;
-use crate::format::current::{Arrival, Entry, Fate, Kind, LaneKey, Source};
+use crate::format::current::{Arrival, Entry, Fate, Kind, LaneKey, Source, Trap};
 use crate::notice::Reason;
 use crate::refusal::Refusal;
 
@@ -41,12 +41,16 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
         edit.push(LaneKey { origin, kind: Kind::RobotsHop }, None, entry);
         return Admission::New;
     }
-    match edit.host().mark_of(edit.seed(), origin, entry.path) {
+    let fingerprint = edit.host().fingerprint(edit.seed(), origin, entry.path);
+    match edit.host().mark(fingerprint) {
         None if source == Source::Link && !count_query(edit, origin, entry.path) => {
             return Admission::Refused(Refusal::TooManyQueries);
         }
-        None => edit.push(LaneKey { origin, kind: queued_lane(entry, edit.now()) }, None, entry),
-        Some(mark) if is_revived(edit, origin, source, mark.fate()) => {
+        None => match arrival.trap {
+            Some(trap) => set_aside(edit, origin, trap, entry),
+            None => edit.push(LaneKey { origin, kind: queued_lane(entry, edit.now()) }, None, entry),
+        },
+        Some(mark) if is_revived(edit, (origin, fingerprint), arrival, mark.fate()) => {
             let is_counted = mark.fate().is_some_and(Fate::is_counted);
             let entry = Entry { generation: mark.number() + 1, is_counted, ..*entry };
             edit.push(LaneKey { origin, kind: queued_lane(&entry, edit.now()) }, mark.fate(), &entry);
@@ -57,10 +61,36 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
     Admission::New
 }
 
+fn set_aside(edit: &mut Edit<'_>, origin: u8, trap: Trap, entry: &Entry<'_>) {
+    let aside = Entry { time: edit.now().into(), failure: &trap.to_string(), ..*entry };
+    edit.push(LaneKey { origin, kind: Kind::SetAside(trap) }, None, &aside);
+    edit.notify(edit.host().origin(origin).site, entry, Reason::SetAside(trap));
+}
+
+/// Where it is marked whether the URL with this fingerprint is a redirect that sets cookies.
+pub(super) fn cookie_gate(fingerprint: u64) -> u64 {
+    fingerprint.rotate_left(1)
+}
+
 /// Whether a known URL with this fate is queued again.
-fn is_revived(edit: &Edit<'_>, origin: u8, source: Source, fate: Option<Fate>) -> bool {
+fn is_revived(
+    edit: &Edit<'_>,
+    (origin, fingerprint): (u8, u64),
+    arrival: &Arrival<'_>,
+    fate: Option<Fate>,
+) -> bool {
+    let Arrival { source, trap, entry, .. } = arrival;
     match (source, fate) {
-        (_, Some(Fate::Queued)) | (Source::Link, _) => false,
+        (_, Some(Fate::Queued)) => false,
+        // A way to it that shows no sign of a trap is as good as an operator's word.
+        (_, Some(Fate::SetAside)) => {
+            trap.is_none() && entry.lineage.is_none_or(|lineage| lineage.repeats == 0)
+        }
+        // The site sends us there for a cookie, which a restart or its expiry has cost us.
+        (Source::Link, Some(Fate::Done)) if entry.hops > 0 => {
+            edit.host().mark(cookie_gate(fingerprint)).is_some_and(|mark| mark.number() > 0)
+        }
+        (Source::Link, _) => false,
         (Source::Again, _) | (_, Some(Fate::Unreachable)) => true,
         // Nothing else would make the rules be read again, if no other URL is queued.
         (_, Some(Fate::Denied)) => edit.host().origin(origin).access.standing(edit.now()) == Standing::Stale,

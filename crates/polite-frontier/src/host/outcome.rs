@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use robots_policy::Rules;
 
+use super::barren::count_yield;
 use super::edit::Edit;
+use super::intake::cookie_gate;
 use super::pace::HANGS_AFTER;
 use super::seen::Mark;
-use crate::format::current::{Entry, Fate, Health, LaneKey};
+use crate::format::current::{Entry, Fate, Health, LaneKey, Redirected};
 use crate::notice::Reason;
 use crate::reply::{Fault, Reply};
 
@@ -19,6 +21,8 @@ pub(crate) struct Outcome<'a> {
     pub(crate) retry_after: Option<Duration>,
     /// How long the host kept us waiting.
     pub(crate) took: Duration,
+    /// How many of a page's links were not known before.
+    pub(crate) new_links: u32,
 }
 
 impl Outcome<'_> {
@@ -70,9 +74,14 @@ pub(crate) fn back_off(edit: &mut Edit<'_>, outcome: Outcome<'_>, earlier_tries:
     let (delay, _) = edit.host().delay(&settings.politeness);
     let pace = edit.pace_mut();
     match reply.fault {
-        _ if reply.asks_for_a_pause() => pace.overloaded(now, delay, outcome.retry_after),
+        _ if reply.asks_for_a_pause() => {
+            pace.overloaded(now, delay, outcome.retry_after);
+            if reply.is_challenge() {
+                pace.blame_a_challenge();
+            }
+        }
         Some(Fault::Abandoned | Fault::Final(_)) => {}
-        _ if reply.failure().is_none() => pace.succeeded(),
+        _ if reply.failure().is_none() => pace.answered(now, delay, reply.status.unwrap_or(0)),
         // A page that is out of tries is no reason to keep the others waiting.
         _ if earlier_tries.saturating_add(1) >= settings.max_tries => pace.failed(now, delay, 0),
         _ => pace.failed(now, delay, earlier_tries),
@@ -84,25 +93,40 @@ pub(crate) fn finish_page(edit: &mut Edit<'_>, lane: LaneKey, outcome: Outcome<'
     edit.with_front(lane, |edit, entry| {
         back_off(edit, outcome, entry.tries);
         match outcome.reply.failure() {
-            None => succeed(edit, lane, entry, outcome.reply, rules),
+            None => succeed(edit, lane, entry, outcome, rules),
             Some(failure) => fail(edit, lane, entry, outcome.reply, failure),
         }
     });
 }
 
-fn succeed(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, reply: &Reply, rules: Option<&Rules>) {
-    let status = reply.status.unwrap_or(0);
+fn succeed(
+    edit: &mut Edit<'_>,
+    lane: LaneKey,
+    entry: &Entry<'_>,
+    outcome: Outcome<'_>,
+    rules: Option<&Rules>,
+) {
+    let (reply, status) = (outcome.reply, outcome.reply.status.unwrap_or(0));
     // A 304 need not repeat the validators.
     let newer = |new, old| if status == 304 && str::is_empty(new) { old } else { new };
     let done = Entry {
         status,
         failure: "",
-        was_denied: false,
+        was_reported: false,
         etag: newer(&reply.etag, entry.etag),
         last_modified: newer(&reply.last_modified, entry.last_modified),
+        memo: if status == 304 && reply.memo.is_empty() { entry.memo } else { &reply.memo },
+        redirected: entry
+            .redirected
+            .filter(|it| !it.spelling.is_empty())
+            .map(|it| Redirected { chain: &[], ..it }),
         ..*entry
     };
     edit.settle(lane, Fate::Done, &done);
+    count_yield(edit, entry, reply.digest, outcome.new_links);
+    if reply.is_cookie_gate() || entry.is_counted {
+        note_cookie_gate(edit, lane, entry, reply.is_cookie_gate());
+    }
     if (200..300).contains(&status)
         && let Some(reduced) = rules.and_then(|rules| rules.reduce(entry.path))
     {
@@ -110,6 +134,13 @@ fn succeed(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, reply: &Reply,
         if edit.host().mark(alias).is_none() {
             edit.mark(alias, Mark::ALIAS);
         }
+    }
+}
+
+fn note_cookie_gate(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, is_gate: bool) {
+    let key = cookie_gate(edit.host().fingerprint(edit.seed(), lane.origin, entry.path));
+    if is_gate || edit.host().mark(key).is_some() {
+        edit.mark(key, Mark::tally(is_gate.into()));
     }
 }
 

@@ -17,6 +17,9 @@ const LONGEST_KEPT_LIMITER: Duration = Duration::from_mins(1);
 const DOUBLING: u8 = 4;
 /// The wait after trouble on our side doubles this many times from 1 second.
 const OWN_TROUBLE_DOUBLINGS: u16 = 5;
+const REFUSALS_THAT_SLOW: u8 = 20;
+const REFUSALS_PER_DOUBLING: u8 = 10;
+const LONGEST_AFTER_REFUSALS: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub(crate) struct Pace {
@@ -96,11 +99,27 @@ impl Pace {
         }
     }
 
-    pub(super) fn succeeded(&mut self) {
+    /// After a page's own answer. A lone 402 or 403 is no more than that, but many in a row slow the host until
+    /// a page succeeds.
+    pub(super) fn answered(&mut self, now: Timestamp, delay: Duration, status: u16) {
         self.record.strikes = 0;
+        self.record.refusals = match (status, self.record.refusals) {
+            (402 | 403, refusals) => refusals.saturating_add(1),
+            (200..300 | 304, _) | (_, ..REFUSALS_THAT_SLOW) => 0,
+            (_, refusals) => refusals,
+        };
+        if let Some(more) = self.record.refusals.checked_sub(REFUSALS_THAT_SLOW) {
+            let twice_the_delay = delay.saturating_mul(2);
+            let wait = back_off(twice_the_delay, more / REFUSALS_PER_DOUBLING).min(LONGEST_AFTER_REFUSALS);
+            self.pause(now + wait.max(twice_the_delay), PauseCause::Refusals);
+        }
     }
 
-    /// After a 429 or 503: the `Retry-After`, or else a back-off that doubles each time.
+    pub(super) fn blame_a_challenge(&mut self) {
+        self.record.pause_cause = PauseCause::Challenge;
+    }
+
+    /// After a 429, a 503 or a bot challenge: the `Retry-After`, or else a back-off that doubles each time.
     pub(super) fn overloaded(&mut self, now: Timestamp, delay: Duration, retry_after: Option<Duration>) {
         match retry_after {
             Some(wait) => self.pause(now + wait, PauseCause::RetryAfter),

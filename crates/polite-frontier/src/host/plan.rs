@@ -111,7 +111,7 @@ impl Planner<'_> {
             Kind::Settled(Fate::Done) => {
                 self.consider_sweep(key, earliest + self.settings.revisit_after.unwrap_or(Duration::MAX));
             }
-            Kind::Settled(_) => {}
+            Kind::Settled(_) | Kind::SetAside(_) => {}
             Kind::RobotsHop => {
                 self.wake_for_request(self.turn, true);
                 self.hop = Some(key);

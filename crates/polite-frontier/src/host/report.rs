@@ -25,6 +25,8 @@ impl Outlook {
             PauseCause::BackOff => Hold::BackOff,
             PauseCause::RetryAfter => Hold::RetryAfter,
             PauseCause::OwnTrouble => Hold::OwnTrouble,
+            PauseCause::Challenge => Hold::Challenge,
+            PauseCause::Refusals => Hold::Refusals,
         };
         let embargo = if queue.count(Fate::Queued) > 0 { host.embargoed_until() } else { now };
         let has_revisits = queue.lanes().iter().any(|lane| matches!(lane.key().kind, Kind::Revisit(_)));
@@ -81,6 +83,7 @@ pub(crate) fn counts(count: impl Fn(Fate) -> u64) -> Counts {
         denied: count(Fate::Denied),
         failed: count(Fate::Failed) + count(Fate::Unreachable),
         folded: count(Fate::Folded),
+        set_aside: count(Fate::SetAside),
     }
 }
 

@@ -75,13 +75,20 @@ pub(crate) fn read_reply<'a>(
         (Some(Fault::Final(why)), _) => RobotsOutcome::Refused(why),
         (Some(_), _) | (_, Answer::Failure) => {
             let is_by_status = status != 0 && answer == Answer::Failure;
+            let is_by_answer = is_by_status || reply.is_challenge();
             // The pause is for the host that asked for it, which after a redirect is not the origin's.
-            if let Some(wait) = retry_after.filter(|_| is_by_status) {
+            if let Some(wait) = retry_after.filter(|_| is_by_answer) {
                 let until = edit.now() + wait;
                 edit.pace_mut().pause(until, PauseCause::RetryAfter);
             }
-            let fault = if is_by_status { None } else { failure };
-            RobotsOutcome::Failed { status, fault, answered: status != 0 || hops > 0, retry_after }
+            let fault = if is_by_status && !reply.is_challenge() { None } else { failure };
+            RobotsOutcome::Failed {
+                status,
+                fault,
+                is_by_answer,
+                answered: status != 0 || hops > 0,
+                retry_after,
+            }
         }
         (None, Answer::Rules) => RobotsOutcome::Copy { status, file: &reply.body, max_age },
         (None, Answer::NoRules) => RobotsOutcome::Copy { status, file: &[], max_age },
@@ -114,11 +121,11 @@ pub(crate) fn conclude(edit: &mut Edit<'_>, index: u8, outcome: RobotsOutcome<'_
             let recent = edit.recent_mut();
             (recent.unused_copy, recent.is_copy_extended) = (Some(index), is_extended);
         }
-        RobotsOutcome::Failed { status, fault, answered, retry_after } => {
+        RobotsOutcome::Failed { status, fault, is_by_answer, answered, retry_after } => {
             (origin.status, origin.fault) = (status, fault.map(Box::from));
             origin.has_answered |= answered;
             origin.access.fail(
-                if fault.is_some() { Failure::Network } else { Failure::Status },
+                if is_by_answer { Failure::Status } else { Failure::Network },
                 now,
                 retry_after,
             );

@@ -19,19 +19,25 @@ pub(crate) struct Mark(pub(super) u32);
 impl Mark {
     /// A URL that was never added, but to which a fetched one reduces by `Clean-param`.
     pub(super) const ALIAS: Self = Self(6);
+    const SET_ASIDE: u32 = 7;
 
     /// The URL's entry of this generation has this fate.
     pub(super) fn of(fate: Fate, generation: u32) -> Self {
-        Self(generation << 3 | fate as u32)
+        let kind = if fate == Fate::SetAside { Self::SET_ASIDE } else { fate as u32 };
+        Self(generation << 3 | kind)
     }
 
-    /// A path has been linked with this many queries.
-    pub(super) fn tally(queries: u32) -> Self {
-        Self(queries << 3 | 7)
+    /// A count, such as of a path's queries. It is kept under a fingerprint of no URL, so its kind is never read.
+    pub(super) fn tally(count: u32) -> Self {
+        Self(count << 3 | 7)
     }
 
     pub(crate) fn fate(self) -> Option<Fate> {
-        Fate::ALL.get(self.0 as usize & 7).copied()
+        match self.0 & 7 {
+            Self::SET_ASIDE => Some(Fate::SetAside),
+            _ if self == Self::ALIAS => None,
+            kind => Some(Fate::ALL[kind as usize]),
+        }
     }
 
     pub(crate) fn number(self) -> u32 {

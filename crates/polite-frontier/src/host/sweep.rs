@@ -13,18 +13,29 @@ use crate::notice::Reason;
 /// Deals with the front of a lane that is due or being swept. `false` if that must be loaded first.
 pub(crate) fn sweep_front(edit: &mut Edit<'_>, key: LaneKey) -> bool {
     let Some(lane) = edit.host().queue().lane(key) else { return true };
-    let (is_being_swept, requeue) = (lane.is_being_swept(), lane.record().requeue);
+    let is_being_swept = lane.is_being_swept();
     let swept = edit.with_front(key, |edit, entry| match key.kind {
         Kind::Later(_) if !is_being_swept => edit.begin_sweeps(false, |lane| lane == key),
         Kind::Later(_) => edit.move_front(key, queued_lane(entry, edit.now()), entry),
         // These lanes are swept only when their origin is given up.
         Kind::Ready(_) | Kind::Revisit(_) | Kind::RobotsHop => fail_as_unreachable(edit, key, entry),
-        Kind::Settled(fate) if is_stale(edit, key, fate, entry) => edit.pop(key),
-        Kind::Settled(fate) if requeue => queue_again(edit, key, fate, entry),
-        Kind::Settled(_) if is_being_swept => edit.move_front(key, key.kind, entry),
-        Kind::Settled(fate) => revisit_if_due(edit, key, fate, entry),
+        Kind::Settled(fate) => sweep_settled(edit, key, fate, entry),
+        Kind::SetAside(_) => sweep_settled(edit, key, Fate::SetAside, entry),
     });
     swept.is_some()
+}
+
+fn sweep_settled(edit: &mut Edit<'_>, key: LaneKey, fate: Fate, entry: &Entry<'_>) {
+    let Some(lane) = edit.host().queue().lane(key) else { return };
+    if is_stale(edit, key, fate, entry) {
+        edit.pop(key);
+    } else if lane.record().requeue {
+        queue_again(edit, key, fate, entry);
+    } else if lane.is_being_swept() {
+        edit.move_front(key, key.kind, entry);
+    } else {
+        revisit_if_due(edit, key, fate, entry);
+    }
 }
 
 fn fail_as_unreachable(edit: &mut Edit<'_>, key: LaneKey, entry: &Entry<'_>) {
@@ -62,7 +73,7 @@ fn revisit_if_due(edit: &mut Edit<'_>, key: LaneKey, fate: Fate, entry: &Entry<'
 
 /// Sweeps the stale entries that revived URLs leave behind, once they outnumber the others.
 pub(super) fn compact_if_stale(edit: &mut Edit<'_>) {
-    let is_settled = |lane: LaneKey| matches!(lane.kind, Kind::Settled(_));
+    let is_settled = |lane: LaneKey| lane.kind.is_settled();
     let queue = edit.host().queue();
     let lanes = || queue.lanes().iter().filter(|lane| is_settled(lane.key()));
     let entries: u64 = lanes().map(|lane| u64::from(lane.record().len)).sum();

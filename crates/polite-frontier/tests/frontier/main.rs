@@ -6,6 +6,7 @@ mod crashes;
 mod folders;
 mod pipeline;
 mod promises;
+mod refusals;
 mod scheduling;
 mod script;
 mod turns;

@@ -102,6 +102,7 @@ impl fmt::Display for Target {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::ErrorKind;
 
     #[test]
     fn a_url_names_its_crawl_and_keeps_its_password() {
