@@ -40,7 +40,7 @@ pub(crate) enum Command {
     #[command(after_help = "\
 Examples:
   frontier crawl example.com --contact https://me.example/bot --output pages.jsonl
-  frontier crawl --scope prefix https://example.com/docs/ --warc archive
+  frontier crawl --scope prefix https://example.com/docs/ --warc archive --requisites
   cut -f1 list.tsv | frontier crawl --seeds - --max-depth 0 --body
   frontier crawl --state postgres://crawler@db/crawls --max-wait forever
 
@@ -179,6 +179,18 @@ pub(crate) struct Crawl {
     /// The whole User-Agent header
     #[arg(long, value_name = "TEXT")]
     pub(crate) user_agent: Option<String>,
+    /// Send this header to the origins of the seeds on the command line; may repeat
+    #[arg(long, value_name = "'NAME: VALUE'")]
+    pub(crate) header: Vec<String>,
+    /// Send the headers to this host name too, or with * to all; may repeat
+    #[arg(long, value_name = "HOST", requires = "header")]
+    pub(crate) header_for: Vec<String>,
+    /// Start with the cookies in this file, in the format of curl and Wget
+    #[arg(long, value_name = "FILE", conflicts_with = "no_cookies")]
+    pub(crate) cookies: Option<PathBuf>,
+    /// Keep and send no cookies
+    #[arg(long)]
+    pub(crate) no_cookies: bool,
 
     /// The least rest between requests to a host; longer for a slow one, unless 0
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = units::duration, help_heading = "Pace")]
@@ -205,9 +217,18 @@ pub(crate) struct Crawl {
     /// Links from a seed; 0 fetches only the seeds
     #[arg(long, value_name = "N", help_heading = "Scope, saved with the crawl")]
     pub(crate) max_depth: Option<u32>,
-    /// Do not read the sitemaps that robots.txt names
+    /// Do not read the sitemaps and feeds that robots.txt names or pages link to
     #[arg(long, help_heading = "Scope, saved with the crawl")]
     pub(crate) no_sitemaps: bool,
+    /// Also fetch what pages load: styles, scripts, images, fonts and media
+    #[arg(long, help_heading = "Scope, saved with the crawl")]
+    pub(crate) requisites: bool,
+    /// Take this parameter out of every link, such as sid or utm_*; may repeat
+    #[arg(long, value_name = "NAME", help_heading = "Scope, saved with the crawl")]
+    pub(crate) strip_param: Vec<String>,
+    /// Follow links in spite of nofollow; robots.txt still binds
+    #[arg(long, help_heading = "Scope, saved with the crawl")]
+    pub(crate) ignore_nofollow: bool,
 
     /// End this run after so many pages
     #[arg(long, value_name = "N", help_heading = "Limits")]
@@ -287,6 +308,9 @@ pub(crate) struct Orders {
     /// Drop all its URLs, queued and finished
     #[arg(long)]
     pub(crate) forget: bool,
+    /// Queue its URLs that were set aside as a trap
+    #[arg(long, conflicts_with = "forget")]
+    pub(crate) release: bool,
 }
 
 #[derive(Subcommand)]

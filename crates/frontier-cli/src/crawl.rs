@@ -14,6 +14,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::args::{Crawl, Scope};
 use crate::control::{ControlClient, Server};
+use crate::failure::Usage;
 use crate::lists::List;
 use crate::state::State;
 use crate::terminal::{PROGRESS, say};
@@ -37,7 +38,7 @@ fn raise_open_files() -> Option<usize> {
     limit.ok().map(|files| files.min(OPEN_FILES) as usize)
 }
 
-fn builder(args: &Crawl, create: bool) -> Builder {
+fn builder(args: &Crawl, create: bool) -> anyhow::Result<Builder> {
     let mut frontier = args.names.frontier().create(create).delay(args.delay).max_wait(args.max_wait);
     frontier = frontier.max_per_address(args.max_per_address).takeover(args.takeover);
     frontier = frontier.lease_time(Duration::from_mins(4).saturating_add(args.timeout));
@@ -64,7 +65,22 @@ fn builder(args: &Crawl, create: bool) -> Builder {
     crawler = given(crawler, args.contact.as_deref(), Builder::contact);
     crawler = given(crawler, args.user_agent.as_deref(), Builder::user_agent);
     crawler = args.include.iter().fold(crawler, |crawler, pattern| crawler.include(pattern));
-    args.exclude.iter().fold(crawler, |crawler, pattern| crawler.exclude(pattern))
+    crawler = args.exclude.iter().fold(crawler, |crawler, pattern| crawler.exclude(pattern));
+    crawler = args.strip_param.iter().fold(crawler, |crawler, name| crawler.strip_param(name));
+    crawler = given(crawler, args.requisites.then_some(true), Builder::requisites);
+    crawler = given(crawler, args.ignore_nofollow.then_some(true), Builder::ignore_nofollow);
+    with_secrets(crawler.archiving(args.warc.is_some()), args)
+}
+
+/// The headers are read here and not by clap, whose errors would quote them.
+fn with_secrets(mut crawler: Builder, args: &Crawl) -> anyhow::Result<Builder> {
+    for header in &args.header {
+        let (name, value) =
+            header.split_once(':').ok_or(Usage("write a --header as 'Name: value'".into()))?;
+        crawler = crawler.header(name, value);
+    }
+    crawler = args.header_for.iter().fold(crawler, |crawler, host| crawler.header_for(host));
+    Ok(given(crawler.cookies(!args.no_cookies), args.cookies.as_ref(), Builder::cookie_file))
 }
 
 fn output(args: &Crawl) -> anyhow::Result<impl FnMut(&Record) -> io::Result<()>> {
@@ -134,7 +150,7 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
         || matches!(state, State::Database(_));
     let mut signals = Signals([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
     let crawler = tokio::select! {
-        opened = state.open(builder(&args, create)) => opened?,
+        opened = state.open(builder(&args, create)?) => opened?,
         () = signals.next() => anyhow::bail!("stopped before the crawl began"),
     };
     tokio::spawn(signals.stop(crawler.clone()));

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use polite_frontier::{Counts, Explanation, Hold, HostReport, OriginReport, RobotsState, Survey, UrlState};
 use robots_policy::Source;
 
-const HOSTS_NAMED: usize = 10;
+pub(crate) const HOSTS_NAMED: usize = 10;
 
 pub(crate) fn time(at: SystemTime) -> String {
     humantime::format_rfc3339_seconds(at).to_string()
@@ -27,8 +27,10 @@ fn when(at: SystemTime) -> String {
 pub(crate) fn counts(urls: Counts) -> String {
     let folded =
         if urls.folded > 0 { format!(", {} folded by Clean-param", urls.folded) } else { String::new() };
+    let set_aside =
+        if urls.set_aside > 0 { format!(", {} set aside as traps", urls.set_aside) } else { String::new() };
     format!(
-        "{} done, {} queued, {} denied, {} failed{folded}",
+        "{} done, {} queued, {} denied, {} failed{folded}{set_aside}",
         urls.done, urls.queued, urls.denied, urls.failed
     )
 }
@@ -99,6 +101,9 @@ pub(crate) fn fate(explanation: &Explanation) -> String {
         (_, None) => state.to_string(),
     };
     match (failure, status) {
+        (Some(why), _) if *state == UrlState::SetAside => {
+            text += &format!("; {why}; `frontier host NAME --release` queues it");
+        }
         (Some(failure), _) if *tries > 0 => text += &format!("; try {tries}: {failure}"),
         (Some(failure), _) => text += &format!("; unreachable: {failure}"),
         (None, Some(status)) => text += &format!("; HTTP {status}"),

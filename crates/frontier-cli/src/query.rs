@@ -89,6 +89,7 @@ fn status(survey: &Survey) -> String {
     ];
     let rest = [
         ("folded", stats.urls.folded),
+        ("set aside", stats.urls.set_aside),
         ("hosts", stats.hosts),
         ("waiting", stats.waiting),
         ("paused", stats.paused),
@@ -113,6 +114,7 @@ fn status_json(survey: &Survey) -> String {
     let (stats, urls) = (survey.stats, survey.stats.urls);
     let status = json!({
         "queued": urls.queued, "done": urls.done, "denied": urls.denied, "failed": urls.failed, "folded": urls.folded,
+        "set_aside": urls.set_aside,
         "hosts": stats.hosts, "waiting": stats.waiting, "paused": stats.paused, "seconds_left": stats.time_left.as_secs(),
         "held": survey.held.iter().map(held).collect::<Vec<_>>(), "nodes": nodes.collect::<Vec<_>>(),
     });
@@ -158,6 +160,9 @@ async fn host(frontier: &Frontier, orders: &Orders) -> anyhow::Result<String> {
     }
     if orders.forget {
         frontier.forget(name).await?;
+    }
+    if orders.release {
+        frontier.release_traps(name).await?;
     }
     if orders.resume {
         frontier.resume(name).await?;

@@ -7,35 +7,38 @@ use polite_frontier::Frontier;
 
 use crate::client::Client;
 use crate::client::network::{Network, Override};
+use crate::client::private_headers::GivenHeader;
 use crate::crawler::Crawler;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::scope::{Bounds, Scope};
+use crate::scope::{Bounds, LinkOptions, Scope};
 
 /// A calendar or a faceted search never runs out of queries, and no catalogue has more.
 const MOST_QUERIES_PER_PATH: u32 = 100_000;
 
 /// Sets up a [`Crawler`].
 ///
-/// The scope, the patterns, the depth and the reading of sitemaps are saved with the crawl, and each
-/// stays in force until it is set again.
+/// The scope, the patterns, the depth, the reading of sitemaps, requisites, stripped parameters and the heeding of
+/// `nofollow` are saved with the crawl, and each stays in force until it is set again.
 #[derive(Debug)]
 #[must_use]
 pub struct Builder {
     frontier: polite_frontier::Builder,
     network: Network,
     bounds: Bounds,
+    link_options: LinkOptions,
     limits: Limits,
 }
 
 impl Crawler {
     /// Sets up a crawler on a frontier with this agent and pace. The crawler gives the frontier its
-    /// resolver, its limit of requests in flight and its limit of queries on one path.
+    /// resolver, its limit of requests in flight and its limit of queries on one path, and has it avoid traps.
     pub fn builder(frontier: polite_frontier::Builder) -> Builder {
         Builder {
             frontier,
             network: Network::default(),
             bounds: Bounds::default(),
+            link_options: LinkOptions::default(),
             limits: Limits::default(),
         }
     }
@@ -67,13 +70,42 @@ impl Builder {
         self
     }
 
-    /// Whether to read the sitemaps that robots.txt names. By default they are read.
+    /// Whether to read the sitemaps and feeds that robots.txt names or pages link to. By default they are read.
+    /// One that is a seed always is.
     pub fn sitemaps(mut self, read: bool) -> Self {
         self.bounds.sitemaps = Some(read);
         self
     }
 
-    /// Ends a run after this many pages and sitemaps. The rest stay queued.
+    /// Whether to fetch what pages load: styles, scripts, images, fonts and media. By default they are not fetched.
+    ///
+    /// They cost no depth and may lie on any host. Of the scope, only exclusions bind them.
+    pub fn requisites(mut self, fetch: bool) -> Self {
+        self.link_options.requisites = Some(fetch);
+        self
+    }
+
+    /// Takes this parameter, and any other given here, out of the query and the path of every link. The name
+    /// ignores case, and may end in `*`. Seeds, redirects and requisites keep theirs.
+    pub fn strip_param(mut self, name: &str) -> Self {
+        self.link_options.strip.get_or_insert_default().push(name.trim().to_owned());
+        self
+    }
+
+    /// Whether to follow links in spite of `nofollow`. By default it is heeded. robots.txt always is.
+    pub fn ignore_nofollow(mut self, ignore: bool) -> Self {
+        self.link_options.ignore_nofollow = Some(ignore);
+        self
+    }
+
+    /// Says that the records go to a [`Warc`](crate::Warc). The crawler then asks only for what replay tools can
+    /// read, links each 304 to the record that has its page, and compresses records on all threads.
+    pub fn archiving(mut self, is_archiving: bool) -> Self {
+        self.limits.is_archiving = is_archiving;
+        self
+    }
+
+    /// Ends a run after this many pages, sitemaps and requisites. The rest stay queued.
     pub fn max_pages(mut self, pages: u64) -> Self {
         self.limits.max_pages = pages;
         self
@@ -136,6 +168,31 @@ impl Builder {
         self
     }
 
+    /// Whether to keep the cookies that sites set, in memory, and send them back. By default it does.
+    pub fn cookies(mut self, keep: bool) -> Self {
+        self.network.keeps_cookies = keep;
+        self
+    }
+
+    /// Starts with the cookies in a file in the format of curl and Wget. The file is never written.
+    pub fn cookie_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.network.cookie_file = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// Sends a header to the origins of this run's [seeds](Crawler::seed), in place of any of ours with that name.
+    /// It is never saved, logged or archived.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.network.headers.push(GivenHeader { name: name.to_owned(), value: value.to_owned() });
+        self
+    }
+
+    /// Sends the [headers](Self::header) to this host name too, on any scheme and port. `*` stands for all hosts.
+    pub fn header_for(mut self, host: &str) -> Self {
+        self.network.header_hosts.push(host.to_owned());
+        self
+    }
+
     /// Dials `address` for this host and port, even if it is private. The host `*` stands for all.
     pub fn resolve(mut self, host: &str, port: u16, address: IpAddr) -> Self {
         self.network.overrides.push(Override { host: host.to_ascii_lowercase(), port, address });
@@ -187,6 +244,7 @@ impl Builder {
             return Err(Error::InvalidInput("the concurrency and the time-outs must be above zero".into()));
         }
         self.bounds.patterns()?;
+        self.link_options.check()?;
         let concurrency = self.limits.concurrency();
         if let Limits { concurrency: Some(asked), open_files: Some(files), .. } = self.limits
             && asked > concurrency
@@ -197,11 +255,12 @@ impl Builder {
         }
         let client = Arc::new(Client::new(self.network, self.limits.idle_connections())?);
         let resolver = client.clone();
-        let frontier = self.frontier.max_in_flight(concurrency.try_into().unwrap_or(u32::MAX));
+        let frontier =
+            self.frontier.max_in_flight(concurrency.try_into().unwrap_or(u32::MAX)).avoid_traps(true);
         let frontier = frontier.max_queries_per_path(MOST_QUERIES_PER_PATH).resolver(move |host| {
             let client = resolver.clone();
             async move { client.address_of(&host).await }
         });
-        Crawler::new(open(frontier).await?, client, self.bounds, self.limits).await
+        Crawler::new(open(frontier).await?, client, (self.bounds, self.link_options), self.limits).await
     }
 }

@@ -3,46 +3,54 @@
 pub(crate) mod addresses;
 mod body;
 mod connection;
+mod cookie_file;
+mod cookies;
 pub(crate) mod decoding;
 mod dialer;
 mod dns;
 pub(crate) mod exchange;
 pub(crate) mod fault;
+pub(crate) mod limit;
 pub(crate) mod network;
 mod pool;
+pub(crate) mod private_headers;
 mod proxy;
 mod tcp;
 mod tls;
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use body::BodyReader;
-use connection::Connection;
+use connection::{Connection, Unanswered};
+use cookies::Cookies;
 use dialer::{Dialer, YEAR};
 use exchange::{Ending, Exchange};
-use fault::Fault;
-use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION};
-use http::{HeaderMap, HeaderValue, Response};
+use fault::{Fault, describe};
+use http::header::{COOKIE, SET_COOKIE};
+use http::{HeaderMap, HeaderValue, Response, Version};
 use hyper::body::Incoming;
+use limit::Limit;
 use network::Network;
-use parking_lot::RwLock;
-use percent_encoding::percent_decode_str;
 use pool::Pool;
+use private_headers::PrivateHeaders;
 use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
 
 use crate::budget::Claim;
 use crate::error::{Error, Result};
 
+/// A kept connection that ends later than this after a request did not cross it on the way.
+const LONGEST_CROSSING: Duration = Duration::from_secs(5);
+/// Nothing depends on a redirect's body, so it is not waited for any longer.
+const FOR_A_REDIRECTS_BODY: Duration = Duration::from_secs(2);
+
 /// One request to make.
 pub(crate) struct Get<'a> {
     pub(crate) url: &'a Url,
     pub(crate) headers: HeaderMap,
-    /// The most bytes of its body to read.
-    pub(crate) limit: usize,
+    pub(crate) limit: Limit,
     /// The URL's host may be a private address.
     pub(crate) is_exempt: bool,
     /// Holds the body's memory.
@@ -63,16 +71,36 @@ pub(crate) struct Client {
     network: Network,
     dialer: Dialer,
     pool: Pool,
-    /// By origin.
-    credentials: RwLock<HashMap<String, HeaderValue>>,
+    private_headers: PrivateHeaders,
+    cookies: Option<Cookies>,
+}
+
+fn origin(url: &Url) -> &str {
+    &url[..Position::BeforePath]
 }
 
 impl Client {
     pub(crate) fn new(network: Network, idle_connections: usize) -> Result<Self> {
-        let (dialer, pool) = (Dialer::new(&network), Pool::new(idle_connections));
-        let client = Self { network, dialer, pool, credentials: RwLock::default() };
+        let given_cookies = network.cookie_file.as_deref().map(cookie_file::read).transpose()?;
+        let client = Self {
+            dialer: Dialer::new(&network),
+            pool: Pool::new(idle_connections),
+            private_headers: PrivateHeaders::new(&network.headers, &network.header_hosts)?,
+            cookies: network.keeps_cookies.then(|| Cookies::new(given_cookies.unwrap_or_default())),
+            network,
+        };
         client.user_agent("agent")?;
         Ok(client)
+    }
+
+    /// Fails if requests would not go the way that the user has said. Inspecting a crawl needs no such check.
+    pub(crate) fn check_before_fetching(&self) -> Result<()> {
+        if self.private_headers.have_nowhere_to_go() {
+            tracing::warn!(
+                "the headers go to no site: give a seed on the command line, or --header-for HOST"
+            );
+        }
+        if self.network.uses_proxy { proxy::check_variables() } else { Ok(()) }
     }
 
     pub(crate) fn user_agent(&self, agent: &str) -> Result<HeaderValue> {
@@ -89,13 +117,9 @@ impl Client {
         })
     }
 
-    pub(crate) fn remember_credentials(&self, url: &Url) {
-        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        let encoded = data_encoding::BASE64.encode(&percent_decode_str(&pair).collect::<Vec<u8>>());
-        if let (true, Ok(mut value)) = (pair != ":", HeaderValue::from_str(&format!("Basic {encoded}"))) {
-            value.set_sensitive(true);
-            self.credentials.write().insert(url.origin().ascii_serialization(), value);
-        }
+    /// Sends the user's headers, and the seed's credentials, to a seed's origin.
+    pub(crate) fn trust_origin(&self, seed: &Url) {
+        self.private_headers.trust_origin(seed);
     }
 
     /// The address by which the frontier groups a host with others.
@@ -109,64 +133,125 @@ impl Client {
 
     pub(crate) async fn get(&self, get: Get<'_>) -> Result<Exchange, Fault> {
         let Get { url, mut headers, limit, is_exempt, claim, has_progressed } = get;
-        headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
-        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip, br, zstd"));
+        let private = self.secrets_for(url);
+        private.keys().for_each(|name| drop(headers.remove(name)));
         let started = Instant::now();
-        let Answered { connection, response, sent_at, deadline } =
-            self.send(url, &headers, is_exempt).await?;
-        let (response, body) = response.into_parts();
-        let raw =
-            BodyReader { limit, claim, has_progressed }.read(body, deadline, || self.too_slow()).await?;
+        let Answered { connection, response, sent_at, mut deadline } =
+            self.send(url, [&headers, &private], is_exempt).await?;
+        let (mut response, body) = response.into_parts();
+        let changed_cookies = self.take_cookies(url, &mut response.headers);
+        let mut time_allowed = self.network.timeout;
+        if response.status.is_redirection() && FOR_A_REDIRECTS_BODY < time_allowed {
+            (time_allowed, deadline) = (FOR_A_REDIRECTS_BODY, Instant::now() + FOR_A_REDIRECTS_BODY);
+        }
+        let raw = BodyReader { limit, claim, has_progressed, response: &response };
+        let raw = raw.read(body, deadline, || too_slow(time_allowed)).await?;
         let address = connection.address();
-        if raw.ending == Ending::Whole {
-            self.pool.put(&url[..Position::BeforePath], connection);
+        match raw.ending {
+            Ending::Whole => self.pool.put(origin(url), connection, &response.headers),
+            Ending::BrokeOff(_) if response.version == Version::HTTP_2 => {
+                self.dialer.avoid_http2(origin(url))
+            }
+            Ending::BrokeOff(_) | Ending::OverLimit => {}
         }
         Ok(Exchange {
+            url: url.clone(),
             sent_at,
             took: started.elapsed().saturating_sub(raw.waited),
             request_headers: headers,
             address,
             response,
+            changed_cookies,
             raw_body: raw.bytes.into(),
             ending: raw.ending,
         })
     }
 
-    fn too_slow(&self) -> String {
-        format!("timed out: no whole response in {:?}", self.network.timeout)
+    /// The headers that are sent but not recorded.
+    fn secrets_for(&self, url: &Url) -> HeaderMap {
+        let mut headers = self.private_headers.for_url(url);
+        if let Some(cookies) = self.cookies.as_ref().and_then(|cookies| cookies.header(url)) {
+            let parts: Vec<_> =
+                headers.get_all(COOKIE).iter().chain([&cookies]).map(HeaderValue::as_bytes).collect();
+            let mut joined = HeaderValue::from_bytes(&parts.join(&b"; "[..])).unwrap_or(cookies);
+            joined.set_sensitive(true);
+            headers.insert(COOKIE, joined);
+        }
+        headers
     }
 
-    /// Only a request that never left is sent again. Any other waits for its host's next turn.
-    async fn send(&self, url: &Url, headers: &HeaderMap, is_exempt: bool) -> Result<Answered, Fault> {
-        if let Some(kept) = self.pool.take(&url[..Position::BeforePath])
-            && let Some(answered) = self.send_on(kept, url, headers).await?
-        {
-            return Ok(answered);
+    /// Returns whether the cookies have changed. They are marked so that no `Debug` shows them.
+    fn take_cookies(&self, url: &Url, headers: &mut HeaderMap) -> bool {
+        if let http::header::Entry::Occupied(mut lines) = headers.entry(SET_COOKIE) {
+            lines.iter_mut().for_each(|line| line.set_sensitive(true));
+        }
+        self.cookies.as_ref().is_some_and(|cookies| cookies.store(url, headers))
+    }
+
+    /// Only a request that never left is sent again at once. Any other waits for its host's next turn.
+    async fn send(&self, url: &Url, headers: [&HeaderMap; 2], is_exempt: bool) -> Result<Answered, Fault> {
+        if let Some(kept) = self.pool.take(origin(url)) {
+            let started = Instant::now();
+            match self.send_on(kept, url, headers).await {
+                Ok(answered) => return Ok(answered),
+                Err(Unanswered::NotSent) => {}
+                Err(Unanswered::Closed(error)) if started.elapsed() < LONGEST_CROSSING => {
+                    return Err(Fault::Interrupted(format!(
+                        "it crossed the server's close: {}",
+                        describe(&error)
+                    )));
+                }
+                Err(unanswered) => return Err(self.fault_of(unanswered, url)),
+            }
         }
         // Boxed, since its large state is not needed on a kept connection.
         let dialled = Box::pin(self.dialer.dial(url, is_exempt || self.network.allow_private)).await;
         if let Err(Fault::Ours(_)) = dialled {
             self.pool.close_all();
         }
-        let answered = self.send_on(dialled?, url, headers).await?;
-        answered.ok_or_else(|| Fault::Passing("the connection closed before the request was sent".into()))
+        let fresh = dialled?;
+        let is_http2 = fresh.is_http2();
+        self.send_on(fresh, url, headers).await.map_err(|unanswered| match unanswered {
+            // Some servers agree to HTTP/2 and then hang up on it.
+            Unanswered::NotSent | Unanswered::Closed(_) if is_http2 => {
+                self.fall_back(url, "the server hung up")
+            }
+            unanswered => self.fault_of(unanswered, url),
+        })
     }
 
-    /// `None` if the connection had closed and nothing was sent.
+    fn fault_of(&self, unanswered: Unanswered, url: &Url) -> Fault {
+        match unanswered {
+            Unanswered::NotSent => Fault::Passing("the connection closed before the request was sent".into()),
+            Unanswered::Closed(error) => Fault::of(&error),
+            Unanswered::Http2(error) => self.fall_back(url, &describe(&error)),
+            Unanswered::Failed(fault) => fault,
+        }
+    }
+
+    fn fall_back(&self, url: &Url, why: &str) -> Fault {
+        self.dialer.avoid_http2(origin(url));
+        Fault::Interrupted(format!("HTTP/2 failed, so HTTP/1.1 is next: {why}"))
+    }
+
     async fn send_on(
         &self,
         mut connection: Connection,
         url: &Url,
-        headers: &HeaderMap,
-    ) -> Result<Option<Answered>, Fault> {
-        let mut request = connection.request(url, headers.clone())?;
-        if let Some(credentials) = self.credentials.read().get(&url[..Position::BeforePath]) {
-            request.headers_mut().insert(AUTHORIZATION, credentials.clone());
-        }
+        [public, private]: [&HeaderMap; 2],
+    ) -> Result<Answered, Unanswered> {
+        let mut request = connection.request(url, public.clone()).map_err(Unanswered::Failed)?;
+        private.iter().for_each(|(name, value)| _ = request.headers_mut().append(name, value.clone()));
         let (sent_at, deadline) = (SystemTime::now(), Instant::now() + self.network.timeout.min(YEAR));
         let Ok(sent) = timeout_at(deadline, connection.send(request)).await else {
-            return Err(self.dialer.timed_out(connection.peer(), self.too_slow()));
+            return Err(Unanswered::Failed(
+                self.dialer.timed_out(connection.peer(), too_slow(self.network.timeout)),
+            ));
         };
-        Ok(sent?.map(|response| Answered { connection, response, sent_at, deadline }))
+        Ok(Answered { response: sent?, connection, sent_at, deadline })
     }
+}
+
+fn too_slow(time_allowed: Duration) -> String {
+    format!("timed out: no whole response in {time_allowed:?}")
 }

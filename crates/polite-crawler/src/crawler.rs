@@ -14,7 +14,7 @@ use crate::limits::Limits;
 use crate::record::Record;
 use crate::run::Run;
 use crate::saved_scope::SavedScope;
-use crate::scope::Bounds;
+use crate::scope::{Bounds, LinkOptions};
 use crate::seed::{parse_seed, with_scheme};
 use crate::summary::Summary;
 use crate::visitor::Visitor;
@@ -37,15 +37,16 @@ impl Crawler {
     pub(crate) async fn new(
         frontier: Frontier,
         client: Arc<Client>,
-        bounds: Bounds,
+        (bounds, link_options): (Bounds, LinkOptions),
         limits: Limits,
     ) -> Result<Self> {
         let visitor = Visitor {
             fetcher: Fetcher::new(client, frontier.agent().name())?,
-            scope: SavedScope::open(&frontier, bounds).await?,
+            scope: SavedScope::open(&frontier, bounds, link_options).await?,
             frontier,
             budget: Budget::new(limits.body_memory),
             max_body: limits.max_body,
+            is_archiving: limits.is_archiving,
         };
         Ok(Self { visitor: Arc::new(visitor), figures: Arc::new(Figures::new(limits.has_metrics)), limits })
     }
@@ -62,10 +63,11 @@ impl Crawler {
     /// Adds URLs that the operator chose, and widens the scope to them. It fails, adding none, if one is bad.
     ///
     /// A seed that names a private address or `localhost` exempts that host from the guard against such
-    /// addresses, in later runs too. Its credentials are sent to its own origin alone, and are never saved.
+    /// addresses, in later runs too. Its credentials are sent to its own origin alone, and are never saved. Its
+    /// origin also gets the builder's [headers](crate::Builder::header).
     pub async fn seed(&self, urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Added> {
         let urls = urls.into_iter().map(|url| parse_seed(url.as_ref())).collect::<Result<Vec<Url>>>()?;
-        urls.iter().for_each(|url| self.visitor.fetcher.client().remember_credentials(url));
+        urls.iter().for_each(|url| self.visitor.fetcher.client().trust_origin(url));
         let hosts = urls.iter().filter_map(|url| Some(url.host_str()?.trim_end_matches('.')));
         self.visitor.scope.exempt(hosts.filter(|host| names_a_private_address(host))).await?;
         self.add(urls).await
@@ -92,6 +94,12 @@ impl Crawler {
     ///
     /// If `output` fails, the run ends with that error. Its URL and all in flight stay queued, and lose no try.
     pub async fn run(&self, output: impl FnMut(&Record) -> io::Result<()>) -> Result<()> {
+        self.visitor.fetcher.client().check_before_fetching()?;
+        if self.limits.is_archiving && !self.visitor.scope.read().wants_requisites() {
+            tracing::warn!(
+                "a replay of this archive will lack styles, scripts and images; --requisites fetches them"
+            );
+        }
         Run::new(&self.visitor, &self.figures, self.limits, output).go().await
     }
 

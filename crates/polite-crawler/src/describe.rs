@@ -1,18 +1,21 @@
 //! Filling in a record from an answer.
 
 use http::HeaderMap;
-use http::header::{LINK, REFRESH};
+use http::header::LINK;
 use polite_frontier::Request;
 use robots_policy::Agent;
 use url::Url;
 
+use crate::charset;
 use crate::client::decoding::Body;
 use crate::client::exchange::Exchange;
-use crate::html::{Page, charset};
-use crate::record::{Record, digest};
+use crate::content::Content;
+use crate::digest::{label, sha256};
+use crate::html::Page;
+use crate::record::{Record, Text};
 
 /// A URL that a site gave us, as it is shown.
-fn shown(url: Url) -> Option<String> {
+pub(crate) fn shown(url: Url) -> Option<String> {
     Request::from(url).url().ok()
 }
 
@@ -27,48 +30,38 @@ fn canonical_header(headers: &HeaderMap, url: &Url) -> Option<Url> {
     })
 }
 
-/// Fills in what any answer has, whatever its status and type. Its body was cut off at `limit`, if at all.
-pub(crate) fn describe(
-    record: &mut Record,
-    url: &Url,
-    exchange: &Exchange,
-    (body, limit): (Body, usize),
-    agent: &Agent,
-) {
-    let headers = &exchange.response.headers;
-    let cut_off = || format!("the body is over the limit of {limit} bytes, and was cut off");
+/// Fills in what any answer has, whatever its status and type, and returns what its body is.
+pub(crate) fn describe(record: &mut Record, exchange: &Exchange, body: Body, agent: &Agent) -> Content {
+    let (headers, content_type) = (&exchange.response.headers, exchange.content_type());
     record.status = Some(exchange.response.status.as_u16());
-    record.error = body.damage.or_else(|| body.is_truncated.then(cut_off));
-    record.digest = (record.status != Some(304)).then(|| digest(&[&body.bytes]));
-    record.body = body.bytes;
-    record.truncated = body.is_truncated;
-    record.canonical = canonical_header(headers, url).and_then(shown);
+    record.canonical = canonical_header(headers, &exchange.url).and_then(shown);
     for value in headers.get_all("x-robots-tag") {
         record.directives.read_header(agent, &String::from_utf8_lossy(value.as_bytes()));
     }
-    let content_type = exchange.content_type();
-    let is_text = content_type.starts_with("text/")
-        || ["/json", "+json", "/xml", "+xml", "script"].iter().any(|it| content_type.contains(it));
-    record.encoding = charset(&content_type).or(is_text.then_some(encoding_rs::UTF_8));
+    let usage: Vec<_> =
+        headers.get_all("content-usage").iter().map(|it| String::from_utf8_lossy(it.as_bytes())).collect();
+    if !usage.is_empty() {
+        record.content_usage = Some(usage.join(", "));
+    }
+    let content = Content::of(&content_type, &body.bytes);
+    record.text = match charset::of_content_type(&content_type) {
+        _ if content == Content::Binary => Text::None,
+        Some(encoding) => Text::In(encoding),
+        None => Text::Undeclared,
+    };
+    set_body(record, body);
+    content
 }
 
-pub(crate) fn is_html(exchange: &Exchange, body: &[u8]) -> bool {
-    let content_type = exchange.content_type();
-    match content_type.split([';', ',']).next().unwrap_or_default().trim() {
-        "" => body.trim_ascii_start().starts_with(b"<"),
-        essence => matches!(essence, "text/html" | "application/xhtml+xml"),
-    }
+pub(crate) fn set_body(record: &mut Record, body: Body) {
+    record.digest = (record.status != Some(304)).then(|| label(&sha256(&[&body.bytes])));
+    (record.body, record.truncated, record.error) = (body.bytes, body.is_truncated, body.damage);
 }
 
-/// Reads the record's body as HTML, and fills in what that says.
-pub(crate) fn read_html(record: &mut Record, url: &Url, exchange: &Exchange, agent: &Agent) -> Page {
-    let mut page = Page::read(&record.body, &exchange.content_type(), agent, &record.directives);
-    if let Some(refresh) = exchange.response.headers.get(REFRESH).and_then(|value| value.to_str().ok()) {
-        page.refresh(refresh);
-    }
+/// Fills in what a page's tags say.
+pub(crate) fn describe_page(record: &mut Record, url: &Url, page: &mut Page) {
     record.canonical = record.canonical.take().or_else(|| page.canonical(url).and_then(shown));
     record.directives = page.directives.clone();
     record.noindex_ranges = std::mem::take(&mut page.noindex_ranges);
-    record.encoding = page.encoding;
-    page
+    record.text = page.encoding.map_or(Text::Undeclared, Text::In);
 }

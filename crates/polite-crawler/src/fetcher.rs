@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use crate::budget::Claim;
 use crate::client::exchange::Exchange;
 use crate::client::fault::Fault;
+use crate::client::limit::Limit;
 use crate::client::{Client, Get};
 use crate::error::Result;
 
@@ -23,6 +24,15 @@ const BETWEEN_WARNINGS: Duration = Duration::from_mins(1);
 
 /// The run was stopped while the host was silent.
 pub(crate) struct Stopped;
+
+/// What to fetch, and how.
+pub(crate) struct Order<'a> {
+    pub(crate) lease: &'a Lease,
+    pub(crate) headers: HeaderMap,
+    pub(crate) limit: Limit,
+    /// The URL's host may be a private address.
+    pub(crate) is_exempt: bool,
+}
 
 pub(crate) struct Fetcher {
     client: Arc<Client>,
@@ -61,16 +71,12 @@ impl Fetcher {
         result
     }
 
-    /// Reads at most `limit` bytes of a body. `is_exempt` lets the URL's host be a private address.
     pub(crate) async fn fetch(
         &self,
-        lease: &Lease,
-        limit: usize,
-        is_exempt: bool,
+        order: Order<'_>,
         claim: &mut Claim,
     ) -> Result<Result<Exchange, Fault>, Stopped> {
-        let mut headers =
-            if let Lease::Page(lease) = lease { lease.conditional_headers() } else { HeaderMap::new() };
+        let Order { lease, mut headers, limit, is_exempt } = order;
         headers.insert(USER_AGENT, self.user_agent.clone());
         let (has_progressed, frozen_before) = (&AtomicBool::new(false), *self.frozen_for.lock());
         let get = Get { url: lease.url(), headers, limit, is_exempt, claim, has_progressed };

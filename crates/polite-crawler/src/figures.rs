@@ -2,10 +2,12 @@
 
 use metrics::{counter, gauge};
 use parking_lot::Mutex;
-use polite_frontier::Frontier;
+use polite_frontier::{Frontier, Request, Trap};
 
 use crate::record::{Kind, Record};
 use crate::summary::{Dropped, Summary};
+
+const MOST_HOSTS_WITH_TRAPS: usize = 10_000;
 
 pub(crate) struct Figures {
     summary: Mutex<Summary>,
@@ -27,6 +29,7 @@ impl Figures {
         }
         let mut summary = self.summary.lock();
         *if record.status.is_some() { &mut summary.fetched } else { &mut summary.failed } += 1;
+        summary.with_errors += u64::from(record.status.is_some() && record.error.is_some());
         summary.bytes += record.body.len() as u64;
         if self.has_metrics {
             let status = record.status.map_or("none".into(), |status| status.to_string());
@@ -42,6 +45,24 @@ impl Figures {
         }
     }
 
+    pub(crate) fn count_set_aside(&self, url: &str, trap: Trap) {
+        match trap {
+            Trap::RepeatingPath => self.count_dropped(Dropped::RepeatingPath, 1),
+            Trap::LongPath => self.count_dropped(Dropped::LongPath, 1),
+            _ => {}
+        }
+        let (mut summary, request) = (self.summary.lock(), Request::new(url));
+        let host = request.host().unwrap_or_default();
+        if let Some(count) = summary.set_aside.get_mut(host) {
+            *count += 1;
+        } else if summary.set_aside.len() < MOST_HOSTS_WITH_TRAPS {
+            summary.set_aside.insert(host.to_owned(), 1);
+            tracing::warn!(
+                "{url:.200} and its like are set aside as a trap: {trap}; `frontier host {host} --release` queues them"
+            );
+        }
+    }
+
     pub(crate) fn update_gauges(&self, frontier: &Frontier) {
         if !self.has_metrics {
             return;
@@ -54,6 +75,7 @@ impl Figures {
             ("denied", urls.denied),
             ("failed", urls.failed),
             ("folded", urls.folded),
+            ("set_aside", urls.set_aside),
         ] {
             gauge!("frontier_urls", "state" => state).set(count as f64);
         }

@@ -1,10 +1,11 @@
 //! Sorting the links of one page or sitemap into those to follow and those to drop.
 
-use polite_frontier::{PageLease, Request};
+use polite_frontier::Request;
 use url::Url;
 
 use crate::html::Page;
-use crate::provenance::Role;
+use crate::provenance::{DEEPEST_IMPORT, Role};
+use crate::references::References;
 use crate::scope::ScopeFilter;
 use crate::sitemap::Sitemap;
 use crate::summary::{Dropped, Summary};
@@ -15,6 +16,8 @@ const BYTES_FROM_A_PAGE: usize = 32 << 20;
 const BYTES_FROM_A_SITEMAP: usize = 64 << 20;
 /// The protocol lets no index name another, but sites do.
 const DEEPEST_INDEX: u32 = 4;
+/// A page's requisites go before other pages, so that a crawl that is cut short has whole pages.
+const PRIORITY_OF_A_REQUISITE: i8 = 1;
 
 #[derive(Default)]
 pub(crate) struct Harvest {
@@ -57,50 +60,102 @@ impl Harvest {
             Ok(()) if bytes > found.most_bytes => self.drop_links(Dropped::TooManyLinks, 1),
             Ok(()) => {
                 self.bytes = bytes;
-                self.follow(Request::from(url).depth(found.depth).data(&found.provenance));
+                self.follow(
+                    Request::from(url).depth(found.depth).priority(found.priority).data(&found.provenance),
+                );
             }
         }
     }
 
-    pub(crate) fn take_page(&mut self, lease: &PageLease, page: &Page, filter: &ScopeFilter) {
-        let depth = lease.depth().saturating_add(1);
-        let found = Found {
-            provenance: Role::Link.found_on(lease.url().as_str()),
-            depth,
-            most_bytes: BYTES_FROM_A_PAGE,
-        };
-        for (url, may_follow) in page.links(lease.url()) {
-            let may_follow = may_follow && !page.directives.nofollow;
-            self.offer(url, &found, |url| {
-                if may_follow { filter.judge(url, depth) } else { Err(Dropped::Nofollow) }
+    pub(crate) fn take_links(&mut self, from: &Referrer<'_>, page: &Page) {
+        let (filter, found, base) =
+            (from.filter, from.finds(Role::Link, from.depth.saturating_add(1)), page.base(from.url));
+        for (reference, may_follow) in page.links.iter() {
+            let may_follow = may_follow && !page.directives.nofollow || !filter.obeys_nofollow();
+            self.offer(page.resolve(&base, reference).map(|url| filter.strip(url)), &found, |url| {
+                if may_follow { filter.judge(url, found.depth) } else { Err(Dropped::Nofollow) }
             });
         }
-        self.drop_links(Dropped::TooManyLinks, page.links_over_limit);
+        self.drop_links(Dropped::TooManyLinks, page.links.over_limit());
     }
 
-    /// A sitemap's depth is how many indexes led to it.
-    pub(crate) fn take_sitemap(&mut self, lease: &PageLease, sitemap: Sitemap, filter: &ScopeFilter) {
-        let found = |role: Role, depth| Found {
-            provenance: role.found_on(lease.url().as_str()),
-            depth,
-            most_bytes: BYTES_FROM_A_SITEMAP,
-        };
-        let (as_page, as_sitemap) =
-            (found(Role::Link, 1), found(Role::Sitemap, lease.depth().saturating_add(1)));
-        for url in sitemap.pages {
-            self.offer(url.parse().ok(), &as_page, |url| filter.judge(url, 1));
+    /// Takes the target of a `Refresh` as a link.
+    pub(crate) fn take_refresh(&mut self, from: &Referrer<'_>, target: Option<Url>, is_nofollow: bool) {
+        let (filter, found) = (from.filter, from.finds(Role::Link, from.depth.saturating_add(1)));
+        self.offer(target.map(|url| filter.strip(url)), &found, |url| {
+            if is_nofollow && filter.obeys_nofollow() {
+                Err(Dropped::Nofollow)
+            } else {
+                filter.judge(url, found.depth)
+            }
+        });
+    }
+
+    /// `imports` is how many style sheets lie between them and their page.
+    pub(crate) fn take_requisites(
+        &mut self,
+        from: &Referrer<'_>,
+        (requisites, imports): (&References, u8),
+        resolve: impl Fn(&str) -> Option<Url>,
+    ) {
+        let found =
+            Found { priority: PRIORITY_OF_A_REQUISITE, ..from.finds(Role::Requisite(imports), from.depth) };
+        for (reference, _) in requisites.iter() {
+            self.offer(resolve(reference), &found, |url| {
+                if imports > DEEPEST_IMPORT {
+                    Err(Dropped::TooDeep)
+                } else {
+                    from.filter.judge_by_exclusions(url)
+                }
+            });
         }
-        for url in sitemap.sitemaps {
-            let judge = |_: &Url| if lease.depth() < DEEPEST_INDEX { Ok(()) } else { Err(Dropped::TooDeep) };
-            self.offer(lease.url().join(&url).ok(), &as_sitemap, judge);
+        self.drop_links(Dropped::TooManyLinks, requisites.over_limit());
+    }
+
+    /// If a page linked to it, all its entries are links. Otherwise its depth is how many indexes led to it, its
+    /// pages have depth 1, and the sitemaps that it names may lie anywhere.
+    pub(crate) fn take_sitemap(&mut self, from: &Referrer<'_>, sitemap: &Sitemap, is_linked: bool) {
+        let (filter, deeper) = (from.filter, from.depth.saturating_add(1));
+        let finds = |role, depth| Found { most_bytes: BYTES_FROM_A_SITEMAP, ..from.finds(role, depth) };
+        let (as_link, as_sitemap) =
+            (finds(Role::Link, if is_linked { deeper } else { 1 }), finds(Role::Sitemap, deeper));
+        for page in &sitemap.pages {
+            self.offer(from.url.join(page).ok().map(|url| filter.strip(url)), &as_link, |url| {
+                filter.judge(url, as_link.depth)
+            });
+        }
+        for url in sitemap.sitemaps.iter().map(|sitemap| from.url.join(sitemap).ok()) {
+            if is_linked {
+                self.offer(url, &as_link, |url| filter.judge(url, deeper));
+            } else if from.depth >= DEEPEST_INDEX || filter.bounds().max_depth == Some(0) {
+                self.drop_links(Dropped::TooDeep, 1);
+            } else {
+                self.offer(url, &as_sitemap, |url| filter.judge_by_exclusions(url));
+            }
         }
         self.drop_links(Dropped::TooManyLinks, sitemap.over_limit);
     }
 }
 
-/// What all links of one kind from one source have in common.
+/// The page, sitemap or style sheet whose links are being sorted.
+pub(crate) struct Referrer<'a> {
+    pub(crate) url: &'a Url,
+    /// Its URL as its record has it.
+    pub(crate) name: &'a str,
+    pub(crate) depth: u32,
+    pub(crate) filter: &'a ScopeFilter,
+}
+
+impl Referrer<'_> {
+    fn finds(&self, role: Role, depth: u32) -> Found {
+        Found { provenance: role.found_on(self.name), depth, priority: 0, most_bytes: BYTES_FROM_A_PAGE }
+    }
+}
+
+/// What all links of one kind from one referrer have in common.
 struct Found {
-    provenance: String,
+    provenance: Vec<u8>,
     depth: u32,
+    priority: i8,
     most_bytes: usize,
 }

@@ -4,19 +4,32 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
-use hashbrown::HashMap;
 use robots_policy::{Agent, PageDirectives, rel_forbids_following};
 use url::Url;
 
-use crate::markup::{Tag, Token, Tokens};
+use crate::markup::{Syntax, Tag, Token, Tokens};
+use crate::references::References;
+use crate::{charset, css, requisites};
 
-const MOST_LINKS: usize = 100_000;
+/// A body to read as a page.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub(crate) url: &'a Url,
+    pub(crate) body: &'a [u8],
+    /// In lower case.
+    pub(crate) content_type: &'a str,
+    pub(crate) agent: &'a Agent,
+    /// Those in the response's headers.
+    pub(crate) directives: &'a PageDirectives,
+    pub(crate) wants_requisites: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Page {
-    /// Each distinct reference without its fragment, its place in the page, and whether it may be followed.
-    references: HashMap<String, (usize, bool)>,
-    pub(crate) links_over_limit: u64,
+    pub(crate) links: References,
+    pub(crate) requisites: References,
+    /// Where its first meta refresh leads. That is among the links too.
+    pub(crate) refresh: Option<String>,
     base: Option<String>,
     canonical: Option<String>,
     pub(crate) directives: PageDirectives,
@@ -26,7 +39,7 @@ pub(crate) struct Page {
 }
 
 /// The URL in `5; url='next.html'`.
-fn refresh_target(content: &str) -> Option<&str> {
+pub(crate) fn refresh_target(content: &str) -> Option<&str> {
     let after_time = content.trim_start().strip_prefix(|c: char| c.is_ascii_digit() || c == '.')?;
     let rest = after_time.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.').trim_start();
     let rest = rest.strip_prefix([';', ',']).unwrap_or(rest).trim_start();
@@ -38,65 +51,92 @@ fn refresh_target(content: &str) -> Option<&str> {
     }
 }
 
-/// The charset that a `Content-Type` names.
-pub(crate) fn charset(content_type: &str) -> Option<&'static Encoding> {
-    let lower = content_type.to_ascii_lowercase();
-    let label = lower.split_once("charset")?.1.trim_start().strip_prefix('=')?.split(';').next()?;
-    Encoding::for_label_no_replacement(label.trim().trim_matches(['"', '\'']).as_bytes())
+/// The tokens that a browser shows: all but the content of templates.
+fn shown_tokens(body: &[u8], syntax: Syntax) -> impl Iterator<Item = (Token<'_>, Range<usize>)> {
+    let mut open_templates = 0_usize;
+    Tokens::new(body, syntax).filter(move |(token, _)| {
+        match token {
+            Token::Start(tag) if tag.is("template") => {
+                // A template that declares a shadow root is shown.
+                let is_hidden = open_templates > 0 || tag.attribute("shadowrootmode").is_none();
+                open_templates += usize::from(is_hidden && !(syntax == Syntax::Xhtml && tag.closes_itself()));
+            }
+            Token::End(tag) if tag.is("template") => open_templates = open_templates.saturating_sub(1),
+            _ => {}
+        }
+        open_templates == 0
+    })
+}
+
+impl Source<'_> {
+    pub(crate) fn syntax(&self) -> Syntax {
+        if self.content_type.starts_with("application/xhtml") { Syntax::Xhtml } else { Syntax::Html }
+    }
+
+    /// The charset that holds whatever the tags say.
+    fn certain_encoding(&self) -> Option<&'static Encoding> {
+        let by_bom = Encoding::for_bom(self.body).map(|(encoding, _)| encoding);
+        let by_xml = || charset::of_xml_declaration(self.body).filter(|_| self.syntax() == Syntax::Xhtml);
+        by_bom.or_else(|| charset::of_content_type(self.content_type)).or_else(by_xml)
+    }
 }
 
 impl Page {
-    /// `content_type` is in lower case, and `directives` are those in the response's headers.
-    pub(crate) fn read(body: &[u8], content_type: &str, agent: &Agent, directives: &PageDirectives) -> Self {
-        let certain = Encoding::for_bom(body).map(|(encoding, _)| encoding).or(charset(content_type));
-        let is_xhtml = content_type.starts_with("application/xhtml");
-        let mut page = Self::read_in((body, is_xhtml), certain.unwrap_or(UTF_8), agent, directives);
+    pub(crate) fn read(source: Source<'_>) -> Self {
+        let certain = source.certain_encoding();
+        let mut page = Self::read_in(source, certain.unwrap_or(UTF_8));
         // A tag that could be read at all is not in UTF-16, whatever it says.
-        let encoding = certain.or(page.encoding.map(Encoding::output_encoding)).unwrap_or(UTF_8);
+        let declared = certain.or(page.encoding.map(Encoding::output_encoding));
+        let encoding = declared.unwrap_or_else(|| charset::of_content(source.body, source.url));
         if certain.is_none() && encoding != UTF_8 {
-            page = Self::read_in((body, is_xhtml), encoding, agent, directives);
+            page = Self::read_in(source, encoding);
         }
         Self { encoding: Some(encoding), ..page }
     }
 
-    fn read_in(
-        (body, is_xhtml): (&[u8], bool),
-        encoding: &'static Encoding,
-        agent: &Agent,
-        directives: &PageDirectives,
-    ) -> Self {
+    fn read_in(source: Source<'_>, encoding: &'static Encoding) -> Self {
+        let body = source.body;
         if !encoding.is_ascii_compatible() {
             // Places in the converted text would not be places in the body.
             let converted =
-                Self::read_in((encoding.decode(body).0.as_bytes(), is_xhtml), UTF_8, agent, directives);
+                Self::read_in(Source { body: encoding.decode(body).0.as_bytes(), ..source }, UTF_8);
             return Self { noindex_ranges: Vec::new(), ..converted };
         }
-        let mut page = Self { directives: directives.clone(), ..Self::default() };
+        let mut page = Self { directives: source.directives.clone(), ..Self::default() };
         let says = |comment: &[u8], word: &str| comment.trim_ascii().eq_ignore_ascii_case(word.as_bytes());
-        for (token, place) in Tokens::new(body, is_xhtml) {
+        let mut after_last_token = 0;
+        for (token, place) in shown_tokens(body, source.syntax()) {
             match token {
                 Token::Start(tag) if tag.is("noindex") => page.open_noindex(place.end..body.len()),
-                Token::Start(tag) => page.take_in(tag, encoding, agent),
+                Token::Start(tag) => page.take_in(tag, encoding, &source),
                 Token::End(tag) if tag.is("noindex") => page.close_noindex(place.start),
+                Token::End(tag) if source.wants_requisites && tag.is("style") => {
+                    let sheet = encoding.decode_without_bom_handling(&body[after_last_token..place.start]).0;
+                    css::for_each_url(&sheet, &mut |url| page.requisites.add_requisite(url));
+                }
                 Token::Comment(text) if says(text, "noindex") => page.open_noindex(place.end..body.len()),
                 Token::Comment(text) if says(text, "/noindex") => page.close_noindex(place.start),
-                Token::End(_) | Token::Comment(_) => {}
+                Token::End(_) | Token::Comment(_) | Token::Cdata(_) => {}
             }
+            after_last_token = place.end;
         }
         page
     }
 
-    fn take_in(&mut self, tag: Tag<'_>, encoding: &'static Encoding, agent: &Agent) {
-        let attribute = |name| {
+    fn take_in<'a>(&mut self, tag: Tag<'a>, encoding: &'static Encoding, source: &Source<'_>) {
+        let attribute = |name: &str| -> Option<Cow<'a, str>> {
             tag.attribute(name)
                 .map(|raw| htmlize::unescape_attribute(encoding.decode_without_bom_handling(raw).0))
         };
+        if source.wants_requisites {
+            requisites::for_each_url(tag, attribute, &mut |url| self.requisites.add_requisite(url));
+        }
         if tag.is("a") || tag.is("area") {
             if let Some(reference) = attribute("href") {
-                self.link(&reference, !attribute("rel").is_some_and(|rel| rel_forbids_following(&rel)));
+                self.links.add(&reference, !attribute("rel").is_some_and(|rel| rel_forbids_following(&rel)));
             }
         } else if tag.is("frame") || tag.is("iframe") {
-            attribute("src").inspect(|reference| self.link(reference, true));
+            attribute("src").inspect(|reference| self.links.add(reference, true));
         } else if tag.is("base") && self.base.is_none() {
             self.base = attribute("href").map(String::from);
         } else if tag.is("link") && self.canonical.is_none() {
@@ -109,26 +149,19 @@ impl Page {
             let content = attribute("content").unwrap_or_default();
             self.encoding =
                 self.encoding.or(tag.attribute("charset").and_then(Encoding::for_label_no_replacement));
-            attribute("name").inspect(|name| self.directives.read_meta(agent, name, &content));
+            attribute("name").inspect(|name| self.directives.read_meta(source.agent, name, &content));
             match attribute("http-equiv").unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-                "refresh" => self.refresh(&content),
-                "content-type" => self.encoding = self.encoding.or(charset(&content)),
+                "refresh" => self.take_refresh(&content),
+                "content-type" => self.encoding = self.encoding.or(charset::of_content_type(&content)),
                 _ => {}
             }
         }
     }
 
-    /// Takes in a meta refresh, or a `Refresh` header.
-    pub(crate) fn refresh(&mut self, content: &str) {
-        refresh_target(content).inspect(|target| self.link(target, true));
-    }
-
-    fn link(&mut self, reference: &str, may_follow: bool) {
-        let (reference, place) = (reference.split('#').next().unwrap_or_default(), self.references.len());
-        if place >= MOST_LINKS && !self.references.contains_key(reference) {
-            self.links_over_limit += 1;
-        } else {
-            self.references.entry_ref(reference).or_insert((place, false)).1 |= may_follow;
+    fn take_refresh(&mut self, content: &str) {
+        if let Some(target) = refresh_target(content) {
+            self.links.add(target, true);
+            self.refresh.get_or_insert_with(|| target.to_owned());
         }
     }
 
@@ -145,7 +178,7 @@ impl Page {
     }
 
     /// A query is escaped in the page's charset, as a browser does.
-    fn resolve(&self, base: &Url, reference: &str) -> Option<Url> {
+    pub(crate) fn resolve(&self, base: &Url, reference: &str) -> Option<Url> {
         let encoding = self.encoding.unwrap_or(UTF_8);
         let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|query| encoding.encode(query).0;
         Url::options()
@@ -155,22 +188,16 @@ impl Page {
             .ok()
     }
 
-    fn base<'a>(&self, url: &'a Url) -> Cow<'a, Url> {
-        self.base.as_ref().and_then(|base| self.resolve(url, base)).map_or(Cow::Borrowed(url), Cow::Owned)
+    /// What the references of the page at `url` are resolved against.
+    pub(crate) fn base<'a>(&self, url: &'a Url) -> Cow<'a, Url> {
+        let named = self.base.as_ref().and_then(|base| self.resolve(url, base));
+        let can_be_a_base =
+            |base: &Url| !base.cannot_be_a_base() && !matches!(base.scheme(), "data" | "javascript");
+        named.filter(can_be_a_base).map_or(Cow::Borrowed(url), Cow::Owned)
     }
 
     pub(crate) fn canonical(&self, url: &Url) -> Option<Url> {
         self.resolve(&self.base(url), self.canonical.as_ref()?)
-    }
-
-    /// The links of the page at `url` in their order, each with whether its `rel` lets it be followed.
-    pub(crate) fn links(&self, url: &Url) -> impl Iterator<Item = (Option<Url>, bool)> {
-        let mut references: Vec<_> = self.references.iter().collect();
-        references.sort_unstable_by_key(|(_, (place, _))| place);
-        let base = self.base(url);
-        references
-            .into_iter()
-            .map(move |(reference, &(_, may_follow))| (self.resolve(&base, reference), may_follow))
     }
 }
 
@@ -178,16 +205,20 @@ impl Page {
 mod tests {
     use super::*;
 
+    fn url() -> Url {
+        "http://h/d/p".parse().unwrap()
+    }
+
     fn read(body: &[u8], content_type: &str) -> Page {
-        Page::read(body, content_type, &Agent::new("mybot").unwrap(), &PageDirectives::default())
+        let (agent, directives) = (&Agent::new("mybot").unwrap(), &PageDirectives::default());
+        Page::read(Source { url: &url(), body, content_type, agent, directives, wants_requisites: true })
     }
 
     fn links(body: &[u8], content_type: &str) -> Vec<String> {
-        let (page, url) = (read(body, content_type), Url::parse("http://h/d/p").unwrap());
-        page.links(&url)
-            .filter(|link| link.1)
-            .map(|link| link.0.unwrap().as_str().replace("http://h", ""))
-            .collect()
+        let page = read(body, content_type);
+        let resolved =
+            |(link, _)| page.resolve(&page.base(&url()), link).unwrap().as_str().replace("http://h", "");
+        page.links.iter().filter(|link| link.1).map(resolved).collect()
     }
 
     #[test]
@@ -198,6 +229,14 @@ mod tests {
                 &["/d/a", "/d/a", "/b", "/d/c", "/e"][..],
             ),
             ("<a href=a><base href=/x/><base href=/y/>", &["/x/a"]),
+            ("<base href='about:blank'><a href=a>", &["/d/a"]),
+            ("<base href='javascript://x/'><a href=a>", &["/d/a"]),
+            ("<base href='http://'><a href=a>", &["/d/a"]),
+            (
+                "<template><base href=/x/><template></template><a href={{url}}></template><a href=a>",
+                &["/d/a"],
+            ),
+            ("<template shadowrootmode=open><a href=a></template></template><a href=b>", &["/d/a", "/d/b"]),
             ("<a href='?a=1&amp;b=2&copy=3&#38;&eacute;'>", &["/d/p?a=1&b=2&copy=3&%C3%A9"]),
             (
                 "<!-- <a href=a> --><script>'<a href=b>'</script><style><a href=c></style><textarea><a href=d></textarea>",
@@ -254,11 +293,27 @@ mod tests {
     }
 
     #[test]
-    fn links_past_the_limit_are_counted_and_not_kept() {
-        let page = read(
-            (0..MOST_LINKS + 7).map(|n| format!("<a href={n}></a>")).collect::<String>().as_bytes(),
-            "text/html",
-        );
-        assert_eq!((page.references.len(), page.links_over_limit), (MOST_LINKS, 7));
+    fn an_undeclared_charset_is_taken_from_an_xml_declaration_or_guessed() {
+        let russian = "<p>Съешь же ещё этих мягких французских булок, да выпей чаю.<a href=я>";
+        let declared = "<?xml version='1.0' encoding='KOI8-R'?><a href=я>";
+        for body in [
+            russian.as_bytes(),
+            &encoding_rs::WINDOWS_1251.encode(russian).0,
+            &encoding_rs::KOI8_R.encode(declared).0,
+        ] {
+            assert_eq!(links(body, "text/html"), ["/d/%D1%8F"]);
+        }
+    }
+
+    #[test]
+    fn requisites_are_all_that_a_browser_loads() {
+        let html = "<link rel='Shortcut Icon' href=a><link rel=alternate href=no><link rel=stylesheet href=b>\
+                    <style>@import 'c';</style><script src=d></script><p style='background:url(&quot;e&quot;)'>\
+                    <picture><source srcset='f, g,1 2x,h 640w'><img src=i data-src='data:,no'></picture>\
+                    <video src=j poster=k><track src=l></video><svg><use href='m#icon'/><use href=#no /></svg>\
+                    <img src=''><a href=no><template><img src=no></template>";
+        let page = read(html.as_bytes(), "text/html");
+        let found: Vec<_> = page.requisites.iter().map(|(url, _)| url).collect();
+        assert_eq!(found, ["a", "b", "c", "d", "e", "f", "g,1", "h", "i", "j", "k", "l", "m"]);
     }
 }

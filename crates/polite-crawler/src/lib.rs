@@ -18,25 +18,39 @@
 
 mod budget;
 mod builder;
+mod challenge;
+mod charset;
 mod client;
+mod content;
 mod crawler;
+mod css;
 mod describe;
+mod digest;
 mod error;
 mod fetcher;
 mod figures;
+#[cfg(any(test, fuzzing))]
+mod fuzzing;
+mod gunzip;
 mod harvest;
 mod html;
 mod limits;
 mod live_robots;
 mod markup;
+mod memo;
+mod novelty;
 mod output;
+mod page_reader;
 mod provenance;
 mod record;
+mod references;
+mod requisites;
 mod run;
 mod saved_scope;
 mod scope;
 mod seed;
 mod sitemap;
+mod strip;
 mod summary;
 mod url_list;
 mod visit;
@@ -45,6 +59,8 @@ mod visitor;
 pub use builder::Builder;
 pub use crawler::Crawler;
 pub use error::Error;
+#[cfg(fuzzing)]
+pub use fuzzing::{read_any_page, read_any_sitemap};
 pub use live_robots::LiveRobots;
 pub use output::{JsonLines, Warc};
 pub use polite_frontier;

@@ -17,6 +17,7 @@ pub(crate) struct Limits {
     pub(crate) max_body: usize,
     pub(crate) body_memory: usize,
     pub(crate) has_metrics: bool,
+    pub(crate) is_archiving: bool,
 }
 
 impl Default for Limits {
@@ -28,6 +29,7 @@ impl Default for Limits {
             max_body: 10 << 20,
             body_memory: 512 << 20,
             has_metrics: false,
+            is_archiving: false,
         }
     }
 }

@@ -8,6 +8,7 @@ use url::Url;
 use crate::builder::Builder;
 use crate::client::decoding::decode_body;
 use crate::client::fault::Fault;
+use crate::client::limit::Limit;
 use crate::error::Result;
 use crate::seed::parse_seed;
 use crate::sitemap::{LARGEST_SITEMAP, Sitemap};
@@ -41,6 +42,7 @@ impl LiveRobots {
         url.set_query(None);
         // The frontier reads robots.txt for an origin that has something queued, so the file itself is.
         crawler.seed([url.as_str()]).await?;
+        crawler.visitor().fetcher.client().check_before_fetching()?;
         frontier.seal();
         let mut live = Self {
             url: parse_seed(&Request::from(url).url().unwrap_or_default())?,
@@ -104,20 +106,23 @@ impl LiveRobots {
         if matches!(lease, Lease::Page(page) if *page.url() == self.url) {
             return Ok(Reply::refused("it has been read"));
         }
-        let limit = if let Lease::Page(_) = lease { LARGEST_SITEMAP } else { Rules::MAX_FILE_SIZE };
+        let limit =
+            Limit::of(if let Lease::Page(_) = lease { LARGEST_SITEMAP } else { Rules::MAX_FILE_SIZE });
         let mut claim = visitor.budget.claim();
         let fetched = visitor.fetch(lease, limit, &mut claim).await;
         let exchange = fetched.map_err(|_| Fault::Ours("the crawler was stopped".into()))??;
         let Lease::Page(page) = lease else {
-            return Ok(robots_findings(lease.url(), exchange, &mut claim).await.reply);
+            return Ok(robots_findings(exchange, &mut claim).await.reply);
         };
-        let reply = exchange.reply(page.url());
+        let reply = exchange.reply();
         found.extend(page.redirect(&reply));
         if exchange.response.status.is_success() {
             let sitemap = Sitemap::read(&decode_body(&exchange, limit, &mut claim).await.bytes);
-            let pages = sitemap.pages.iter().filter_map(|page| Url::parse(page).ok());
+            let pages = sitemap.pages.iter().filter_map(|listed| page.url().join(listed).ok());
             self.listed.extend(pages.filter(|page| page.origin() == self.url.origin()));
-            found.extend(sitemap.sitemaps.into_iter().map(Request::from));
+            found.extend(
+                sitemap.sitemaps.iter().filter_map(|listed| page.url().join(listed).ok()).map(Request::from),
+            );
         }
         if exchange.response.status.is_success() || !found.is_empty() {
             self.unread_sitemaps = self.unread_sitemaps.saturating_sub(1);

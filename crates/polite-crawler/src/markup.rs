@@ -1,4 +1,5 @@
-//! Skimming HTML for its tags and comments, by the tokenizer rules of the HTML standard.
+//! Skimming markup for its tags and comments, by the tokenizer rules of the HTML standard. Those rules give
+//! any input a meaning, so they also serve for sitemaps, which are often not well-formed XML.
 //!
 //! A crawler wants a handful of tags and nothing else, so this copies nothing and builds nothing. It
 //! works on the bytes of any ASCII-compatible charset. A test holds it equal to a full tokenizer.
@@ -9,11 +10,22 @@ use memchr::{memchr, memmem};
 
 /// Elements whose content is text, however much it looks like markup.
 const RAW_TEXT: [&str; 8] = ["script", "style", "title", "textarea", "iframe", "noframes", "noembed", "xmp"];
+const CDATA: &[u8] = b"![CDATA[";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Syntax {
+    Html,
+    /// `<script/>` is a whole element.
+    Xhtml,
+    /// No element's content is raw text, and there is CDATA.
+    Xml,
+}
 
 pub(crate) enum Token<'a> {
     Start(Tag<'a>),
     End(Tag<'a>),
     Comment(&'a [u8]),
+    Cdata(&'a [u8]),
 }
 
 #[derive(Clone, Copy)]
@@ -26,6 +38,10 @@ pub(crate) struct Tag<'a> {
 impl<'a> Tag<'a> {
     pub(crate) fn is(&self, name: &str) -> bool {
         self.name.eq_ignore_ascii_case(name.as_bytes())
+    }
+
+    pub(crate) fn closes_itself(&self) -> bool {
+        self.attributes.ends_with(b"/>")
     }
 
     /// The first value of this name, with its entities still escaped.
@@ -109,13 +125,12 @@ pub(crate) struct Tokens<'a> {
     rest: &'a [u8],
     /// In SVG, unlike HTML, `<title/>` is a whole element.
     is_in_svg: bool,
-    /// In XHTML it is so everywhere.
-    is_xhtml: bool,
+    syntax: Syntax,
 }
 
 impl<'a> Tokens<'a> {
-    pub(crate) fn new(html: &'a [u8], is_xhtml: bool) -> Self {
-        Self { html, rest: html, is_in_svg: false, is_xhtml }
+    pub(crate) fn new(html: &'a [u8], syntax: Syntax) -> Self {
+        Self { html, rest: html, is_in_svg: false, syntax }
     }
 
     fn place(&self) -> usize {
@@ -142,11 +157,14 @@ impl<'a> Tokens<'a> {
     }
 
     fn skip_content(&mut self, tag: Tag<'a>) {
+        if self.syntax == Syntax::Xml {
+            return;
+        }
         self.is_in_svg |= tag.is("svg");
         if tag.is("plaintext") {
             self.rest = &[];
         } else if RAW_TEXT.iter().any(|name| tag.is(name))
-            && !((self.is_in_svg || self.is_xhtml) && tag.attributes.ends_with(b"/>"))
+            && !((self.is_in_svg || self.syntax == Syntax::Xhtml) && tag.closes_itself())
         {
             self.rest = &self.rest[end_of_raw_text(self.rest, tag.name).unwrap_or(self.rest.len())..];
         }
@@ -176,6 +194,11 @@ impl<'a> Iterator for Tokens<'a> {
                 [b'!', b'-', b'-', ..] => {
                     return Some((Token::Comment(self.comment(&rest[1..])?), start..self.place()));
                 }
+                [b'!', b'[', ..] if self.syntax == Syntax::Xml && rest.starts_with(CDATA) => {
+                    let (text, after) = rest.split_at(memmem::find(rest, b"]]>")?);
+                    self.rest = &after[3..];
+                    return Some((Token::Cdata(&text[CDATA.len()..]), start..self.place()));
+                }
                 [b'!' | b'?' | b'/', ..] => self.rest = &rest[memchr(b'>', rest)? + 1..],
                 _ => self.rest = rest,
             }
@@ -193,7 +216,7 @@ mod tests {
 
     fn skimmed(html: &str) -> Found {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        let tags = Tokens::new(html.as_bytes(), false)
+        let tags = Tokens::new(html.as_bytes(), Syntax::Html)
             .filter_map(|(token, _)| if let Token::Start(tag) = token { Some(tag) } else { None });
         tags.map(|tag| (text(tag.name).to_ascii_lowercase(), tag.attribute("href").map(text))).collect()
     }

@@ -6,6 +6,7 @@ use encoding_rs::Encoding;
 use http::HeaderMap;
 use robots_policy::PageDirectives;
 
+use crate::charset;
 use crate::client::exchange::Exchange;
 use crate::provenance::{Provenance, Role};
 
@@ -15,10 +16,21 @@ use crate::provenance::{Provenance, Role};
 pub enum Kind {
     /// A page, of any content type.
     Page,
-    /// A sitemap or an index of sitemaps.
+    /// A sitemap, an index of sitemaps or a feed.
     Sitemap,
     /// A robots.txt, or a redirect on the way to one.
     Robots,
+    /// Something that a page loads, such as a style sheet or an image.
+    Requisite,
+}
+
+/// Whether a body is text, and in which charset.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Text {
+    None,
+    In(&'static Encoding),
+    /// It is guessed only if the text is asked for.
+    Undeclared,
 }
 
 /// What became of one URL. No URL in it has credentials.
@@ -41,7 +53,7 @@ pub struct Record {
     pub referrer: Option<String>,
     /// The body, decompressed.
     pub body: Bytes,
-    /// Whether the body was cut off at the limit.
+    /// Whether the body was cut off at the limit, or broke off at every try.
     pub truncated: bool,
     /// `sha256:` and the body's hash in hex.
     pub digest: Option<String>,
@@ -55,18 +67,23 @@ pub struct Record {
     pub noindex_ranges: Vec<Range<usize>>,
     /// The `Content-Signal` of the site's robots.txt.
     pub content_signal: Option<String>,
-    /// The `Content-Usage` of the site's robots.txt.
+    /// The response's `Content-Usage` header, or else what the site's robots.txt states for this URL.
     pub content_usage: Option<String>,
-    /// Set if the body is text.
-    pub(crate) encoding: Option<&'static Encoding>,
+    pub(crate) text: Text,
     pub(crate) exchange: Option<Box<Exchange>>,
+    /// Its WARC records, if they were made beforehand.
+    pub(crate) warc: Option<Bytes>,
 }
 
 impl Record {
     pub(crate) fn new(url: &str, depth: u32, provenance: Provenance<'_>) -> Self {
         Self {
             url: url.to_owned(),
-            kind: if provenance.role == Role::Sitemap { Kind::Sitemap } else { Kind::Page },
+            kind: match provenance.role {
+                Role::Seed | Role::Link => Kind::Page,
+                Role::Sitemap => Kind::Sitemap,
+                Role::Requisite(_) => Kind::Requisite,
+            },
             status: None,
             error: None,
             time: SystemTime::now(),
@@ -81,8 +98,9 @@ impl Record {
             noindex_ranges: Vec::new(),
             content_signal: None,
             content_usage: None,
-            encoding: None,
+            text: Text::None,
             exchange: None,
+            warc: None,
         }
     }
 
@@ -91,16 +109,13 @@ impl Record {
         self.exchange.as_ref().map(|exchange| &exchange.response.headers)
     }
 
-    /// The body as text in the page's charset, or `None` if its content type is not one of text.
+    /// The body as text in the page's charset, or `None` if it is binary.
     pub fn text(&self) -> Option<std::borrow::Cow<'_, str>> {
-        self.encoding.map(|encoding| encoding.decode(&self.body).0)
+        let encoding = match self.text {
+            Text::None => return None,
+            Text::In(encoding) => encoding,
+            Text::Undeclared => charset::of_content(&self.body, &self.url.parse().ok()?),
+        };
+        Some(encoding.decode(&self.body).0)
     }
-}
-
-pub(crate) fn digest(parts: &[&[u8]]) -> String {
-    let mut hash = ring::digest::Context::new(&ring::digest::SHA256);
-    parts.iter().for_each(|part| hash.update(part));
-    let mut digest = String::from("sha256:");
-    data_encoding::HEXLOWER.encode_append(hash.finish().as_ref(), &mut digest);
-    digest
 }

@@ -130,6 +130,7 @@ impl<'a, Output: FnMut(&Record) -> io::Result<()>> Run<'a, Output> {
     fn report(&mut self, notice: Notice) -> Result<()> {
         let provenance = Provenance::of(&notice.data);
         match notice.reason {
+            Reason::SetAside(trap) => self.figures.count_set_aside(&notice.url, trap),
             // A failed try has had its record already.
             Reason::Duplicate | Reason::Failed(_) => {}
             Reason::Denied(_) | Reason::SamePage if provenance.role != Role::Seed => {}

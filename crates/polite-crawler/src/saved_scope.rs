@@ -6,7 +6,7 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use polite_frontier::{Frontier, Request};
 
 use crate::error::Result;
-use crate::scope::{Bounds, Note, ScopeFilter};
+use crate::scope::{Bounds, LinkOptions, Note, ScopeFilter};
 
 pub(crate) struct SavedScope {
     frontier: Frontier,
@@ -16,8 +16,8 @@ pub(crate) struct SavedScope {
 }
 
 impl SavedScope {
-    /// Reads the saved scope, and saves those of `bounds` that are set over it.
-    pub(crate) async fn open(frontier: &Frontier, bounds: Bounds) -> Result<Self> {
+    /// Reads the saved scope, and saves those of `bounds` and `options` that are set over it.
+    pub(crate) async fn open(frontier: &Frontier, bounds: Bounds, options: LinkOptions) -> Result<Self> {
         let scope =
             Self { frontier: frontier.clone(), filter: RwLock::default(), notes_read: AtomicUsize::new(0) };
         let saved = scope.read().bounds().clone();
@@ -30,6 +30,11 @@ impl SavedScope {
                 );
             }
             frontier.add_note(&Note::Bounds(bounds).encode()).await?;
+        }
+        let saved = scope.read().link_options().clone();
+        let options = options.over(&saved);
+        if options != saved {
+            frontier.add_note(&Note::LinkOptions(options).encode()).await?;
         }
         Ok(scope)
     }

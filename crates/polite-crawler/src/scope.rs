@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use crate::error::{Error, Result};
+use crate::strip::strip_parameters;
 use crate::summary::Dropped;
 
-const MOST_SEGMENTS: usize = 32;
-const MOST_REPEATS: usize = 3;
 /// Tells our notes from those of the program that embeds the crawler.
 const NOTE_PREFIX: &[u8] = b"polite-crawler 1\n";
 
@@ -65,6 +64,36 @@ impl Bounds {
     }
 }
 
+/// The saved settings of how links are read. `None` leaves one as it was.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LinkOptions {
+    pub(crate) requisites: Option<bool>,
+    pub(crate) ignore_nofollow: Option<bool>,
+    pub(crate) strip: Option<Vec<String>>,
+}
+
+impl LinkOptions {
+    pub(crate) fn over(self, older: &Self) -> Self {
+        Self {
+            requisites: self.requisites.or(older.requisites),
+            ignore_nofollow: self.ignore_nofollow.or(older.ignore_nofollow),
+            strip: self.strip.or_else(|| older.strip.clone()),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match self
+            .strip
+            .iter()
+            .flatten()
+            .find(|name| name.is_empty() || name.contains(['=', '&', ';', '?', ' ']))
+        {
+            Some(name) => Err(Error::InvalidInput(format!("{name:?} is not the name of one parameter"))),
+            None => Ok(()),
+        }
+    }
+}
+
 /// Part of the stored format: variants and fields keep their order.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Note {
@@ -73,6 +102,7 @@ pub(crate) enum Note {
     Roots(Vec<(String, String)>),
     /// A private address or `localhost` that a trusted seed named.
     Exempt(String),
+    LinkOptions(LinkOptions),
 }
 
 impl Note {
@@ -89,6 +119,7 @@ impl Note {
 #[derive(Default)]
 pub(crate) struct ScopeFilter {
     bounds: Bounds,
+    link_options: LinkOptions,
     include: RegexSet,
     exclude: RegexSet,
     /// A host with no prefixes is in scope whole.
@@ -120,6 +151,23 @@ impl ScopeFilter {
         &self.bounds
     }
 
+    pub(crate) fn link_options(&self) -> &LinkOptions {
+        &self.link_options
+    }
+
+    pub(crate) fn wants_requisites(&self) -> bool {
+        self.link_options.requisites == Some(true)
+    }
+
+    pub(crate) fn obeys_nofollow(&self) -> bool {
+        self.link_options.ignore_nofollow != Some(true)
+    }
+
+    pub(crate) fn strip(&self, mut link: Url) -> Url {
+        strip_parameters(&mut link, self.link_options.strip.as_deref().unwrap_or_default());
+        link
+    }
+
     /// Whether the host may be a private address.
     pub(crate) fn is_exempt(&self, host: &str) -> bool {
         self.exempt.contains(host)
@@ -138,6 +186,7 @@ impl ScopeFilter {
                 self.domains = roots.map(|host| domain(host).into()).collect();
             }
             Note::Roots(roots) => roots.into_iter().for_each(|(host, prefix)| self.add_root(&host, &prefix)),
+            Note::LinkOptions(options) => self.link_options = options,
             Note::Exempt(host) => drop(self.exempt.insert(host)),
         }
     }
@@ -181,6 +230,11 @@ impl ScopeFilter {
         !self.exclude.is_empty() && self.exclude.is_match(url.as_str())
     }
 
+    /// Judges a sitemap or a requisite, which may lie anywhere.
+    pub(crate) fn judge_by_exclusions(&self, url: &Url) -> Result<(), Dropped> {
+        if self.is_excluded(url) { Err(Dropped::Pattern) } else { Ok(()) }
+    }
+
     /// Judges an http(s) link that would have this depth.
     pub(crate) fn judge(&self, url: &Url, depth: u32) -> Result<(), Dropped> {
         let (host, path) = (url.host_str().unwrap_or_default(), url.path());
@@ -199,22 +253,8 @@ impl ScopeFilter {
         if self.bounds.max_depth.is_some_and(|most| depth > most) {
             return Err(Dropped::TooDeep);
         }
-        check_for_traps(path)
+        Ok(())
     }
-}
-
-fn check_for_traps(path: &str) -> Result<(), Dropped> {
-    if memchr::memchr_iter(b'/', path.as_bytes()).count() <= MOST_REPEATS {
-        return Ok(());
-    }
-    let segments: Vec<&str> = path.split_terminator('/').skip(1).take(MOST_SEGMENTS + 1).collect();
-    if segments.len() > MOST_SEGMENTS {
-        return Err(Dropped::LongPath);
-    }
-    let repeats = |run: usize| {
-        segments.windows(run * (MOST_REPEATS + 1)).any(|window| window[run..] == window[..window.len() - run])
-    };
-    if (1..=segments.len() / (MOST_REPEATS + 1)).any(repeats) { Err(Dropped::RepeatingPath) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -260,21 +300,5 @@ mod tests {
             Bounds { scope, include: None, exclude, max_depth: Some(7), sitemaps: Some(false) }
         );
         assert!(filter.exempt.contains("localhost") && filter.roots["a.com"].contains("/d/"));
-    }
-
-    #[test]
-    fn traps_end_just_past_their_limits() {
-        let numbered = |segments| (0..segments).map(|number| format!("/{number}")).collect::<String>();
-        for (path, verdict) in [
-            ("/a/a/a/".to_owned(), Ok(())),
-            ("/a/a/a/a".to_owned(), Err(Dropped::RepeatingPath)),
-            ("/x/a/b/a/b/a/b/a".to_owned(), Ok(())),
-            ("/x/a/b/a/b/a/b/a/b/y".to_owned(), Err(Dropped::RepeatingPath)),
-            ("/a/1/a/2/a/3/a/4".to_owned(), Ok(())),
-            (numbered(32) + "/", Ok(())),
-            (numbered(33), Err(Dropped::LongPath)),
-        ] {
-            assert_eq!(check_for_traps(&path), verdict, "{path}");
-        }
     }
 }

@@ -5,14 +5,18 @@ use std::fmt;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Summary {
-    /// Pages and sitemaps that were answered.
+    /// Pages, sitemaps and requisites that were answered.
     pub fetched: u64,
     /// URLs that got a record with no status.
     pub failed: u64,
+    /// Those that were answered but whose record has an error, such as a redirect loop or a body that broke off.
+    pub with_errors: u64,
     /// Bytes of bodies, after decompression.
     pub bytes: u64,
     /// Links that were not followed. One that stands on several pages counts each time.
     pub dropped: BTreeMap<Dropped, u64>,
+    /// URLs that were set aside as a trap, by host, for up to 10,000 hosts.
+    pub set_aside: BTreeMap<String, u64>,
 }
 
 /// Why a link was not followed.
@@ -27,9 +31,9 @@ pub enum Dropped {
     TooDeep,
     /// The link or its page says `nofollow`.
     Nofollow,
-    /// A run of its path's segments is repeated more than 3 times in a row.
+    /// A run of its path's segments is repeated more than 3 times in a row. It is set aside, and counts once.
     RepeatingPath,
-    /// Its path has over 32 segments.
+    /// Its path has over 32 segments. It is set aside, and counts once.
     LongPath,
     /// Its path has had 100,000 different queries.
     TooManyQueries,

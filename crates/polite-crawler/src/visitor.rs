@@ -1,24 +1,32 @@
 //! Fetching a lease's URL, and working out the record, the reply and the links that follow.
 
+use http::header::{ACCEPT, ACCEPT_ENCODING};
+use http::{HeaderMap, HeaderValue};
 use polite_frontier::{Frontier, Lease, PageLease, Reply, Request};
 use robots_policy::{Answer, Rules};
 use url::Url;
 
 use crate::budget::{Budget, Claim};
-use crate::client::decoding::decode_body;
-use crate::client::exchange::Exchange;
+use crate::challenge::is_challenge;
+use crate::client::decoding::{Body, decode_body};
+use crate::client::exchange::{Ending, Exchange};
 use crate::client::fault::Fault;
-use crate::describe::{describe, is_html, read_html};
+use crate::client::limit::Limit;
+use crate::describe::{describe, shown};
 use crate::error::Result;
-use crate::fetcher::{Fetcher, Stopped};
+use crate::fetcher::{Fetcher, Order, Stopped};
 use crate::harvest::Harvest;
+use crate::memo::Memo;
+use crate::output::prepare_warc_records;
+use crate::page_reader::{PageReader, may_be_a_sitemap};
 use crate::provenance::{Provenance, Role};
 use crate::record::{Kind, Record};
 use crate::saved_scope::SavedScope;
-use crate::scope::domain;
 use crate::sitemap::{LARGEST_SITEMAP, Sitemap};
 use crate::summary::Dropped;
 use crate::visit::{Findings, Visit};
+
+const PREFERS_HTML: &str = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8";
 
 pub(crate) struct Visitor {
     pub(crate) frontier: Frontier,
@@ -26,12 +34,16 @@ pub(crate) struct Visitor {
     pub(crate) fetcher: Fetcher,
     pub(crate) budget: Budget,
     pub(crate) max_body: usize,
+    pub(crate) is_archiving: bool,
 }
 
 impl Visitor {
     pub(crate) async fn visit(&self, mut visit: Visit) -> Result<Visit> {
         if let Some((lease, claim)) = visit.lease_and_claim() {
-            let findings = self.look_at(lease, claim).await?;
+            let mut findings = self.look_at(lease, claim).await?;
+            if let (true, Some(findings)) = (self.is_archiving, &mut findings) {
+                archive(lease, findings, claim);
+            }
             visit.set_findings(findings);
         }
         Ok(visit)
@@ -40,176 +52,199 @@ impl Visitor {
     /// `None` if the run was stopped first.
     async fn look_at(&self, lease: &Lease, claim: &mut Claim) -> Result<Option<Findings>> {
         match lease {
-            Lease::Page(page) => self.read_page(lease, page, claim).await,
+            Lease::Page(page) => self.visit_page(lease, page, claim).await,
             Lease::Robots(robots) => {
-                let Ok(findings) = self.read_robots(lease, claim).await else { return Ok(None) };
+                let Ok(mut findings) = self.read_robots(lease, claim).await else { return Ok(None) };
                 if let Some(file) = &findings.record
                     && file.status.map(Answer::of_status) == Some(Answer::Rules)
                 {
-                    self.queue_sitemaps(robots.robots_url(), file).await?;
+                    self.queue_sitemaps(robots.robots_url(), file, &mut findings.harvest).await?;
                 }
                 Ok(Some(findings))
             }
         }
     }
 
+    fn headers(&self, lease: &Lease) -> HeaderMap {
+        let (mut headers, mut accept) = (HeaderMap::new(), PREFERS_HTML);
+        if let Lease::Page(page) = lease {
+            // A 304 could not be replayed unless the archive has the page already.
+            if !self.is_archiving || Memo::decode(page.memo()).archived.is_some() {
+                headers = page.conditional_headers();
+            }
+            // Some image hosts would answer with a page about the image.
+            if matches!(Provenance::of(page.data()).role, Role::Requisite(_)) {
+                accept = "*/*";
+            }
+        }
+        let codings = if self.is_archiving { "gzip, br" } else { "gzip, br, zstd" };
+        headers.insert(ACCEPT, HeaderValue::from_static(accept));
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(codings));
+        headers
+    }
+
     pub(crate) async fn fetch(
         &self,
         lease: &Lease,
-        limit: usize,
+        limit: Limit,
         claim: &mut Claim,
     ) -> Result<Result<Exchange, Fault>, Stopped> {
         let is_exempt = self.scope.read().is_exempt(lease.url().host_str().unwrap_or_default());
-        self.fetcher.fetch(lease, limit, is_exempt, claim).await
+        self.fetcher.fetch(Order { lease, headers: self.headers(lease), limit, is_exempt }, claim).await
     }
 
     async fn read_robots(&self, lease: &Lease, claim: &mut Claim) -> Result<Findings, Stopped> {
-        Ok(match self.fetch(lease, Rules::MAX_FILE_SIZE, claim).await? {
-            Ok(exchange) => robots_findings(lease.url(), exchange, claim).await,
+        Ok(match self.fetch(lease, Limit::of(Rules::MAX_FILE_SIZE), claim).await? {
+            Ok(exchange) => robots_findings(exchange, claim).await,
             Err(fault) => Findings::new(fault.reply(), None),
         })
     }
 
     /// Before the robots.txt is finished, so that a crash cannot come between them.
-    async fn queue_sitemaps(&self, robots_url: &Url, file: &Record) -> Result<()> {
-        let is_wanted = {
+    async fn queue_sitemaps(&self, robots_url: &Url, file: &Record, harvest: &mut Harvest) -> Result<()> {
+        let mut sitemaps = Vec::new();
+        {
             let filter = self.scope.read();
-            filter.reads_sitemaps() && filter.reaches(robots_url.host_str().unwrap_or_default())
-        };
-        if !is_wanted {
-            return Ok(());
+            if !filter.reads_sitemaps() || !filter.reaches(robots_url.host_str().unwrap_or_default()) {
+                return Ok(());
+            }
+            let provenance = Role::Sitemap.found_on(robots_url.as_str());
+            for url in Rules::parse(&file.body, self.frontier.agent()).sitemaps(robots_url) {
+                match filter.judge_by_exclusions(&url) {
+                    Ok(()) => sitemaps.push(Request::from(url).data(&provenance)),
+                    Err(why) => harvest.drop_links(why, 1),
+                }
+            }
         }
-        let (rules, provenance) =
-            (Rules::parse(&file.body, self.frontier.agent()), Role::Sitemap.found_on(robots_url.as_str()));
-        let sitemaps: Vec<_> =
-            rules.sitemaps(robots_url).map(|url| Request::from(url).data(&provenance)).collect();
         if !sitemaps.is_empty() {
             self.frontier.add(sitemaps).await?;
         }
         Ok(())
     }
 
-    fn provenance<'a>(&self, page: &'a PageLease) -> Provenance<'a> {
-        let (url, mut provenance) = (page.url(), Provenance::of(page.data()));
-        // A sitemap may have been queued as a seed before its robots.txt named it.
-        if provenance.role == Role::Seed
-            && page.rules().sitemaps(url).any(|sitemap| sitemap == *url)
-            && self.scope.read().reads_sitemaps()
-        {
-            provenance.role = Role::Sitemap;
+    fn limit(&self, role: Role) -> Limit {
+        let larger = LARGEST_SITEMAP.max(self.max_body);
+        match role {
+            Role::Sitemap => Limit::of(larger),
+            _ if may_be_a_sitemap(role, &self.scope.read()) => {
+                Limit { usual: self.max_body, larger, deserves_larger: Sitemap::is_one }
+            }
+            _ => Limit::of(self.max_body),
         }
-        provenance
     }
 
-    async fn read_page(
+    async fn visit_page(
         &self,
         lease: &Lease,
         page: &PageLease,
         claim: &mut Claim,
     ) -> Result<Option<Findings>> {
-        let (url, provenance) = (page.url(), self.provenance(page));
+        let (url, provenance) = (page.url(), Provenance::of(page.data()));
         // An exclusion that is added on resume, to get out of a trap, binds what is queued already.
-        if provenance.role == Role::Link && self.scope.read().is_excluded(url) {
+        if provenance.role != Role::Seed && self.scope.read().is_excluded(url) {
             let mut findings =
                 Findings::new(Reply::refused("it was queued before a pattern excluded it"), None);
             findings.harvest.drop_links(Dropped::Pattern, 1);
             return Ok(Some(findings));
         }
-        let limit = if provenance.role == Role::Sitemap { LARGEST_SITEMAP } else { self.max_body };
+        let limit = self.limit(provenance.role);
         let Ok(fetched) = self.fetch(lease, limit, claim).await else { return Ok(None) };
-        let reply = fetched.as_ref().map_or_else(Fault::reply, |exchange| exchange.reply(url));
+        let (reply, answer) = match fetched {
+            Ok(exchange) => {
+                let body = decode_body(&exchange, limit, claim).await;
+                (page_reply(page, &exchange, &body), Some((exchange, body)))
+            }
+            Err(fault) => (fault.reply(), None),
+        };
         if page.will_retry(&reply) {
             tracing::debug!("{url} will be tried again: {}", reply.failure().unwrap_or_default());
             return Ok(Some(Findings::new(reply, None)));
         }
-        let mut record =
-            Record { error: reply.failure(), ..Record::new(url.as_str(), page.depth(), provenance) };
-        record.content_signal = page.rules().content_signal().map(str::to_owned);
-        record.content_usage = page.rules().content_usage().map(str::to_owned);
-        let Ok(exchange) = fetched else { return Ok(Some(Findings::new(reply, Some(record)))) };
-        record.time = exchange.sent_at;
-        let mut harvest = Harvest::default();
-        if record.error.is_none() {
-            let body = decode_body(&exchange, limit, claim).await;
-            describe(&mut record, url, &exchange, (body, limit), self.frontier.agent());
-            if let Some(target) = page.redirect(&reply) {
-                record.redirect = target.url().ok();
-                self.follow_redirect(page, provenance.role, target, &mut harvest).await?;
-            } else if exchange.response.status.is_success() {
-                harvest = self.find_links(page, &mut record, &exchange, claim).await;
+        let mut findings = Findings::new(reply, None);
+        let mut record = new_record(page, provenance, &findings.reply);
+        if let Some((exchange, body)) = answer {
+            record.time = exchange.sent_at;
+            if record.error.is_none() {
+                self.read_answer(page, (&exchange, body), (&mut record, &mut findings), claim).await?;
             }
+            record.exchange = Some(Box::new(exchange));
         }
-        record.exchange = Some(Box::new(exchange));
-        Ok(Some(Findings { reply, record: Some(record), harvest }))
+        Ok(Some(Findings { record: Some(record), ..findings }))
     }
 
-    /// Memory is claimed beforehand by a guess, and the claim is then corrected to what the links take.
-    async fn find_links(
+    async fn read_answer(
         &self,
         lease: &PageLease,
-        record: &mut Record,
-        exchange: &Exchange,
+        (exchange, body): (&Exchange, Body),
+        (record, findings): (&mut Record, &mut Findings),
         claim: &mut Claim,
-    ) -> Harvest {
-        let (mut harvest, held) = (Harvest::default(), claim.bytes());
-        if record.kind == Kind::Sitemap {
-            let body = record.body.clone();
-            claim.grow(Sitemap::memory_to_read(&body)).await;
-            let sitemap = tokio::task::spawn_blocking(move || Sitemap::read(&body)).await.unwrap_or_default();
-            record.error = record.error.take().or(sitemap.damage.clone());
-            harvest.take_sitemap(lease, sitemap, &self.scope.read());
-        } else if is_html(exchange, &record.body) {
-            claim.grow(record.body.len()).await;
-            let page = read_html(record, lease.url(), exchange, self.frontier.agent());
-            harvest.take_page(lease, &page, &self.scope.read());
-        }
-        claim.settle(held + harvest.memory());
-        harvest
-    }
-
-    async fn follow_redirect(
-        &self,
-        lease: &PageLease,
-        role: Role,
-        target: Request,
-        harvest: &mut Harvest,
     ) -> Result<()> {
-        let (from, target) = (lease.url(), target.data(role.found_on(lease.url().as_str())));
-        // The frontier will refuse a target that has no URL, and its notice says why.
-        let Some(to) = target.url().ok().and_then(|url| url.parse::<Url>().ok()) else {
-            harvest.follow(target);
-            return Ok(());
+        let (agent, role) = (self.frontier.agent(), Provenance::of(lease.data()).role);
+        let content = describe(record, exchange, body, agent);
+        let Findings { reply, harvest, .. } = findings;
+        let mut reader = PageReader {
+            scope: &self.scope,
+            agent,
+            max_body: self.max_body,
+            lease,
+            role,
+            exchange,
+            record,
+            harvest,
         };
-        let (here, there) = (from.host_str().unwrap_or_default(), to.host_str().unwrap_or_default());
-        let verdict = match role {
-            Role::Sitemap => Ok(()),
-            Role::Link => self.scope.read().judge(&to, lease.depth()),
-            Role::Seed if self.scope.read().is_excluded(&to) => Err(Dropped::Pattern),
-            Role::Seed => Ok(()),
-        };
-        if let Err(why) = verdict {
-            harvest.drop_links(why, 1);
-            return Ok(());
+        if let Some(target) = lease.redirect(reply) {
+            return reader.follow_redirect(target).await;
         }
-        if role == Role::Seed && domain(here) == domain(there) && self.scope.read().reaches(here) {
-            self.scope.widen(std::slice::from_ref(&target)).await?;
-        } else if role == Role::Seed
-            && !self.scope.read().reaches(there)
-            && self.scope.read().bounds().max_depth != Some(0)
-        {
-            tracing::warn!(
-                "the seed {from} redirects to {to}, outside the scope, so only that page is fetched; add it as a seed to crawl it"
-            );
+        if let Some(digest) = reader.read(content, claim).await {
+            *reply = std::mem::take(reply).digest(digest);
         }
-        harvest.follow(target);
+        if matches!(record.status, Some(301..=303 | 307 | 308)) {
+            record.error = Some("the redirect has no usable Location".into());
+        }
         Ok(())
     }
 }
 
+fn new_record(page: &PageLease, provenance: Provenance<'_>, reply: &Reply) -> Record {
+    // The target of a redirect may be spelt otherwise than its normal form.
+    let normal_url = if page.hops() > 0 { shown(page.url().clone()) } else { None };
+    Record {
+        error: reply.failure(),
+        content_signal: page.rules().content_signal().map(str::to_owned),
+        content_usage: page.rules().content_usage_of(page.url()).map(str::to_owned),
+        ..Record::new(normal_url.as_deref().unwrap_or(page.url().as_str()), page.depth(), provenance)
+    }
+}
+
+fn page_reply(page: &PageLease, exchange: &Exchange, body: &Body) -> Reply {
+    let reply = exchange.reply();
+    if is_challenge(exchange.response.status, &body.bytes) {
+        return reply.challenged();
+    }
+    // A body that has broken off at every try is kept as far as it came.
+    let is_a_part = matches!(exchange.ending, Ending::BrokeOff(_)) && !body.bytes.is_empty();
+    if is_a_part && !page.will_retry(&reply) { exchange.reply_for_a_part() } else { reply }
+}
+
+/// Makes the archive's records here, in the request's task, and notes with the page which has its body.
+fn archive(lease: &Lease, findings: &mut Findings, claim: &mut Claim) {
+    let Some(record) = &mut findings.record else { return };
+    let earlier = if let Lease::Page(page) = lease { Memo::decode(page.memo()).archived } else { None };
+    let archived = prepare_warc_records(record, earlier);
+    claim.settle(claim.bytes() + record.warc.as_ref().map_or(0, |bytes| bytes.len()));
+    findings.reply = std::mem::take(&mut findings.reply).memo(Memo { archived }.encode());
+}
+
 /// What an answer to a request for a robots.txt, or for a hop towards one, comes to.
-pub(crate) async fn robots_findings(url: &Url, exchange: Exchange, claim: &mut Claim) -> Findings {
-    let (body, mut reply) = (decode_body(&exchange, Rules::MAX_FILE_SIZE, claim).await, exchange.reply(url));
-    if let Some(damage) = body.damage.filter(|_| exchange.response.status.is_success()) {
+pub(crate) async fn robots_findings(exchange: Exchange, claim: &mut Claim) -> Findings {
+    let (body, mut reply) =
+        (decode_body(&exchange, Limit::of(Rules::MAX_FILE_SIZE), claim).await, exchange.reply());
+    if is_challenge(exchange.response.status, &body.bytes) {
+        reply = reply.challenged();
+    }
+    // A file that is over the limit is read up to there. One that is damaged permits nothing.
+    if let Some(damage) = body.damage.filter(|_| !body.is_truncated && exchange.response.status.is_success())
+    {
         reply = reply.broke_off(damage);
     }
     let error = reply.failure();
@@ -220,8 +255,7 @@ pub(crate) async fn robots_findings(url: &Url, exchange: Exchange, claim: &mut C
         error,
         body: body.bytes,
         truncated: body.is_truncated,
-        exchange: Some(Box::new(exchange)),
-        ..Record::new(url.as_str(), 0, Provenance::of(&[]))
+        ..Record::new(exchange.url.as_str(), 0, Provenance::of(&[]))
     };
-    Findings::new(reply.body(&record.body), Some(record))
+    Findings::new(reply.body(&record.body), Some(Record { exchange: Some(Box::new(exchange)), ..record }))
 }

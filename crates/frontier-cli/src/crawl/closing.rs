@@ -35,15 +35,28 @@ impl Report {
     }
 
     pub(super) fn print(&self, state: &State) -> anyhow::Result<ExitCode> {
-        let (Summary { fetched, bytes, dropped, .. }, stats) = (&self.summary, self.survey.stats);
+        let (Summary { fetched, failed, with_errors, bytes, dropped, set_aside, .. }, stats) =
+            (&self.summary, self.survey.stats);
         say(format_args!(
             "this run: {fetched} fetched ({}) in {}",
             HumanBytes(*bytes),
             prose::length(self.took)
         ));
+        if failed + with_errors > 0 {
+            say(format_args!(
+                "lines with an error: {failed} with no answer, {with_errors} with a faulty one"
+            ));
+        }
         if !dropped.is_empty() {
             let reasons: Vec<_> = dropped.iter().map(|(why, links)| format!("{links} {why}")).collect();
             say(format_args!("links not followed: {}", reasons.join(", ")));
+        }
+        let mut traps: Vec<_> = set_aside.iter().collect();
+        traps.sort_by_key(|&(_, urls)| std::cmp::Reverse(urls));
+        for (host, urls) in traps.iter().take(prose::HOSTS_NAMED) {
+            say(format_args!(
+                "set aside as a trap: {urls} on {host}; `frontier host {host} --release` queues them"
+            ));
         }
         say(format_args!("whole crawl: {}", prose::counts(stats.urls)));
         if stats.urls.queued > 0 {

@@ -52,6 +52,7 @@ fn a_line_says_all_that_is_known_of_a_page() {
         ran.line("/loop")["digest"],
         "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
     );
+    assert_eq!(ran.line("/loop")["error"], "a redirect loop");
     assert!(ran.err.contains("1 out of scope, 1 not a usable"), "{}", ran.err);
 }
 
@@ -82,7 +83,9 @@ fn a_misbehaving_server_costs_one_url_and_its_line_says_why() {
         [("/cut", "broke off"), ("/garbage", "invalid HTTP"), ("/silent", "timed out"), ("/busy", "HTTP 503")]
     {
         let line = ran.line(path);
-        assert!(line["status"].is_null() && line["error"].as_str().unwrap().contains(why), "{line}");
+        let is_kept_in_part = ["/cut", "/silent"].contains(&path);
+        assert!(line["error"].as_str().unwrap().contains(why), "{line}");
+        assert_eq!([line["status"] == 200, line["truncated"] == true], [is_kept_in_part; 2], "{line}");
         assert_eq!(server.hits().iter().filter(|hit| hit.path == path).count(), 4);
     }
     assert_eq!(

@@ -8,3 +8,4 @@ mod network;
 mod operating;
 mod rig;
 mod robots;
+mod tls;

@@ -158,3 +158,15 @@ fn credentials_go_to_their_own_origin_and_into_no_output() {
         server.hits().iter().all(|hit| hit.head.contains("authorization: basic") == (hit.host == "a.test"))
     );
 }
+
+#[test]
+fn a_proxy_variable_that_cannot_be_parsed_stops_a_crawl_but_not_a_look_at_it() {
+    let (server, rig) = (Server::start(|_, _| text("")), Rig::new());
+    for value in ["http://ann:se cret@proxy:80", "htp://proxy", "http://proxy:port", "http://"] {
+        let run = |args: &str| Ran::from(rig.command(args).env("http_proxy", value).output().unwrap());
+        let ran = run(&format!("{} {}", server.crawl(), server.url("a.test", "/")));
+        ran.fails(2, "http_proxy is not a proxy's URL");
+        assert!(!ran.err.contains("cret") && server.hits().is_empty());
+        run("status").ok();
+    }
+}

@@ -124,3 +124,28 @@ fn completions_know_the_commands_and_their_flags() {
         assert!(script.contains("explain") && script.contains("max-depth"), "{script}");
     }
 }
+
+#[test]
+fn a_trap_is_counted_explained_and_released() {
+    let (server, rig) = (Server::start(|_, _| page(&["/a/a/a/a"])), Rig::new());
+    let crawl = format!("{} {}", server.crawl(), server.url("a.test", "/"));
+    assert!(rig.run(&crawl).ok().err.contains("set aside as a trap: 1 on a.test"));
+    assert_eq!(rig.run("status --json").ok().json()[0]["set_aside"], 1);
+    let explained = rig.run(&format!("explain {}", server.url("a.test", "/a/a/a/a"))).ok().out;
+    assert!(explained.contains("set aside") && explained.contains("repeats itself"), "{explained}");
+    rig.run("host a.test --release").ok();
+    assert_eq!(rig.run(&crawl).ok().line("/a/a/a/a")["status"], 200);
+}
+
+#[test]
+fn a_bot_challenge_is_named_by_status_and_explain() {
+    let challenge = response(403, "cf-mitigated: challenge\r\nRetry-After: 3600\r\n", "");
+    let server =
+        Server::start(
+            move |hit, _| if hit.path == "/" || hit.host == "b.test" { challenge.clone() } else { text("") },
+        );
+    let (rig, seeds) = (Rig::new(), ["a.test", "b.test"].map(|host| server.url(host, "/")));
+    rig.run(&format!("{} {}", server.crawl(), seeds.join(" "))).fails(1, "bot challenge");
+    assert_eq!(rig.run("status").ok().out.matches("bot challenge").count(), 2);
+    assert!(seeds.iter().all(|seed| rig.run(&format!("explain {seed}")).ok().out.contains("bot challenge")));
+}

@@ -13,9 +13,11 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
 use url::{Position, Url};
 
-use super::fault::Fault;
+use super::fault::{Fault, cause};
 
 const MOST_HEADERS: usize = 1000;
+/// In bytes, in either protocol.
+const LARGEST_HEAD: u32 = 408 << 10;
 /// What an HTTP/2 server may send that we have not read, and so what a body that waits for memory holds beyond
 /// the budget.
 const HTTP2_WINDOW: u32 = 256 << 10;
@@ -37,6 +39,33 @@ pub(super) enum Peer {
     Proxy {
         credentials: Option<HeaderValue>,
     },
+}
+
+/// Why a request has no response.
+pub(super) enum Unanswered {
+    /// The connection had closed, and nothing left.
+    NotSent,
+    /// The server closed it, or said that it was closing.
+    Closed(hyper::Error),
+    /// One side broke the rules of HTTP/2, or the server will not use it for this request.
+    Http2(hyper::Error),
+    Failed(Fault),
+}
+
+impl Unanswered {
+    fn of(error: hyper::Error) -> Self {
+        match cause::<h2::Error>(&error).and_then(h2::Error::reason) {
+            None if error.is_parse() => Self::Failed(Fault::of(&error)),
+            None | Some(h2::Reason::NO_ERROR | h2::Reason::REFUSED_STREAM) => Self::Closed(error),
+            // A server that asks us to calm down is not to be got round.
+            Some(h2::Reason::ENHANCE_YOUR_CALM)
+                if cause::<h2::Error>(&error).is_some_and(h2::Error::is_remote) =>
+            {
+                Self::Failed(Fault::of(&error))
+            }
+            Some(_) => Self::Http2(error),
+        }
+    }
 }
 
 pub(super) struct Connection {
@@ -61,7 +90,7 @@ impl Connection {
         let (stream, failed) = (TokioIo::new(stream), |error: hyper::Error| Fault::of(&error));
         let (sender, task) = if is_http2 {
             let mut options = http2::Builder::new(TokioExecutor::new());
-            options.initial_stream_window_size(HTTP2_WINDOW);
+            options.initial_stream_window_size(HTTP2_WINDOW).max_header_list_size(LARGEST_HEAD);
             let (sender, connection) = options.handshake(stream).await.map_err(failed)?;
             (Sender::Http2(sender), tokio::spawn(connection).abort_handle())
         } else {
@@ -70,6 +99,7 @@ impl Connection {
             options
                 .title_case_headers(true)
                 .max_headers(MOST_HEADERS)
+                .max_buf_size(LARGEST_HEAD as usize)
                 .ignore_invalid_headers_in_responses(true);
             options
                 .allow_obsolete_multiline_headers_in_responses(true)
@@ -92,6 +122,10 @@ impl Connection {
         }
     }
 
+    pub(super) fn is_http2(&self) -> bool {
+        matches!(self.sender, Sender::Http2(_))
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         match &self.sender {
             Sender::Http1(sender) => sender.is_closed(),
@@ -100,7 +134,7 @@ impl Connection {
     }
 
     pub(super) fn request(&self, url: &Url, mut headers: HeaderMap) -> Result<Request<Empty<Bytes>>, Fault> {
-        let is_http1 = matches!(self.sender, Sender::Http1(_));
+        let is_http1 = !self.is_http2();
         if is_http1 {
             let host = &url[Position::BeforeHost..Position::AfterPort];
             headers.insert(HOST, HeaderValue::from_str(host).map_err(Fault::unsendable)?);
@@ -119,14 +153,13 @@ impl Connection {
         Ok(request)
     }
 
-    /// `None` if the connection had closed and nothing was sent.
     pub(super) async fn send(
         &mut self,
         request: Request<Empty<Bytes>>,
-    ) -> Result<Option<Response<Incoming>>, Fault> {
+    ) -> Result<Response<Incoming>, Unanswered> {
         let sent = match &mut self.sender {
             Sender::Http1(sender) => {
-                let Ok(()) = sender.ready().await else { return Ok(None) };
+                sender.ready().await.or(Err(Unanswered::NotSent))?;
                 sender.try_send_request(request).await
             }
             Sender::Http2(sender) => sender.try_send_request(request).await,
@@ -134,11 +167,11 @@ impl Connection {
         let is_proxy = matches!(self.peer, Peer::Proxy { .. });
         match sent {
             Ok(response) if is_proxy && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
-                Err(Fault::Passing("the proxy asks for credentials".into()))
+                Err(Unanswered::Failed(Fault::Passing("the proxy asks for credentials".into())))
             }
-            Ok(response) => Ok(Some(response)),
-            Err(error) if error.message().is_some() => Ok(None),
-            Err(error) => Err(Fault::of(&error.into_error())),
+            Ok(response) => Ok(response),
+            Err(error) if error.message().is_some() => Err(Unanswered::NotSent),
+            Err(error) => Err(Unanswered::of(error.into_error())),
         }
     }
 }

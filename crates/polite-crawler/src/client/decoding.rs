@@ -6,7 +6,9 @@ use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
 
 use super::exchange::{Ending, Exchange};
+use super::limit::Limit;
 use crate::budget::Claim;
+use crate::gunzip::Gunzip;
 
 /// RFC 9659 lets a zstd body ask for no more than 8 MiB of window.
 const ZSTD_WINDOW_LOG: u32 = 23;
@@ -17,36 +19,44 @@ const USUAL_RATIO: usize = 6;
 pub(crate) struct Body {
     pub(crate) bytes: Bytes,
     pub(crate) is_truncated: bool,
-    /// Why decompression stopped early.
+    /// Why it is not whole.
     pub(crate) damage: Option<String>,
 }
 
 /// The memory that it takes is added to `claim`.
-pub(crate) async fn decode_body(exchange: &Exchange, limit: usize, claim: &mut Claim) -> Body {
+pub(crate) async fn decode_body(exchange: &Exchange, limit: Limit, claim: &mut Claim) -> Body {
     let headers = exchange.response.headers.get_all(CONTENT_ENCODING);
     let codings: Vec<&str> =
         headers.iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',')).collect();
-    decode(&exchange.raw_body, exchange.ending == Ending::OverLimit, &codings, limit, claim).await
+    let bytes = exchange.raw_body.clone();
+    let damage = match &exchange.ending {
+        Ending::Whole => None,
+        Ending::OverLimit => Some(cut_off(bytes.len())),
+        Ending::BrokeOff(why) => Some(why.clone()),
+    };
+    decode(Body { bytes, is_truncated: damage.is_some(), damage }, &codings, limit, claim).await
 }
 
-async fn decode(raw: &Bytes, is_truncated: bool, codings: &[&str], limit: usize, claim: &mut Claim) -> Body {
-    let mut body = Body { bytes: raw.clone(), is_truncated, damage: None };
-    if raw.is_empty() {
+pub(crate) fn cut_off(limit: usize) -> String {
+    format!("the body is over the limit of {limit} bytes, and was cut off")
+}
+
+async fn decode(mut body: Body, codings: &[&str], limit: Limit, claim: &mut Claim) -> Body {
+    if body.bytes.is_empty() {
         return body;
     }
     for coding in codings.iter().rev().take(MOST_CODINGS) {
-        let (coding, mut output) = (coding.trim().to_ascii_lowercase(), Vec::new());
+        let (coding, mut output, mut limit) = (coding.trim().to_ascii_lowercase(), Vec::new(), limit);
         // Browsers too ignore a coding that they do not know, such as `none` or `utf-8`.
         let Some(decoder) = decoder(&coding, &body.bytes) else { continue };
-        let first_guess = body.bytes.len().saturating_mul(USUAL_RATIO);
-        let read =
-            async { inflate(decoder?, &mut output, (first_guess, limit.saturating_add(1)), claim).await }
-                .await;
-        if let (Err(error), false) = (read, body.is_truncated) {
+        let first_step = body.bytes.len().saturating_mul(USUAL_RATIO);
+        let read = async { inflate(decoder?, &mut output, first_step, &mut limit, claim).await }.await;
+        if output.len() > limit.usual {
+            output.truncate(limit.usual);
+            (body.is_truncated, body.damage) = (true, Some(cut_off(limit.usual)));
+        } else if let (Err(error), None) = (read, &body.damage) {
             body.damage = Some(format!("the body is not valid {coding}: {error}"));
         }
-        body.is_truncated |= output.len() > limit;
-        output.truncate(limit);
         body.bytes = output.into();
     }
     body
@@ -54,33 +64,51 @@ async fn decode(raw: &Bytes, is_truncated: bool, codings: &[&str], limit: usize,
 
 type Decoder<'a> = Box<dyn Read + Send + 'a>;
 
+/// Each ignores what follows a whole stream, as browsers do.
 fn decoder<'a>(coding: &str, input: &'a [u8]) -> Option<io::Result<Decoder<'a>>> {
     Some(match coding {
-        "gzip" | "x-gzip" => Ok(Box::new(flate2::bufread::MultiGzDecoder::new(input))),
-        "deflate" => Ok(Box::new(flate2::bufread::ZlibDecoder::new(input))),
+        "gzip" | "x-gzip" => Ok(Box::new(Gunzip::new(input))),
+        "deflate" if has_zlib_header(input) => Ok(Box::new(flate2::bufread::ZlibDecoder::new(input))),
+        "deflate" => Ok(Box::new(flate2::bufread::DeflateDecoder::new(input))),
         "br" => Ok(Box::new(brotli_decompressor::Decompressor::new(input, 4096))),
-        "zstd" => zstd::Decoder::with_buffer(input)
+        "zstd" => zstd::Decoder::with_buffer(whole_zstd_frames(input))
             .and_then(|mut it| it.window_log_max(ZSTD_WINDOW_LOG).map(|()| Box::new(it) as _)),
         _ => return None,
     })
 }
 
-/// Reads up to `most` bytes in steps that double, and claims the memory for each step first.
+/// By RFC 1950: the method is 8, and the first two bytes are a multiple of 31.
+fn has_zlib_header(input: &[u8]) -> bool {
+    matches!(*input, [method, flags, ..] if method & 0x8f == 8 && u16::from_be_bytes([method, flags]) % 31 == 0)
+}
+
+/// The input less anything after its last frame. A frame that is damaged stays, so that it is reported.
+fn whole_zstd_frames(input: &[u8]) -> &[u8] {
+    let mut end = 0;
+    while let Ok(size @ 1..) = zstd::zstd_safe::find_frame_compressed_size(&input[end..]) {
+        end += size;
+    }
+    let is_damaged = end == 0 || input[end..].starts_with(&zstd::zstd_safe::MAGICNUMBER.to_le_bytes());
+    if is_damaged { input } else { &input[..end] }
+}
+
+/// Reads to one byte past the limit in steps that double, and claims the memory for each step first.
 async fn inflate(
     mut decoder: Decoder<'_>,
     output: &mut Vec<u8>,
-    (first_step, most): (usize, usize),
+    first_step: usize,
+    limit: &mut Limit,
     claim: &mut Claim,
 ) -> io::Result<()> {
-    loop {
-        let step = output.len().max(first_step).min(most - output.len());
+    while output.len() <= limit.usual || limit.raise(output) {
+        let step = output.len().max(first_step).min(limit.usual.saturating_add(1) - output.len());
         claim.grow(step).await;
         output.reserve_exact(step);
-        let read = decoder.by_ref().take(step as u64).read_to_end(output)?;
-        if read < step || output.len() == most {
-            return Ok(());
+        if decoder.by_ref().take(step as u64).read_to_end(output)? < step {
+            break;
         }
     }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -90,9 +118,10 @@ mod tests {
     use super::*;
     use crate::budget::Budget;
 
-    fn decode(raw: &Bytes, is_truncated: bool, codings: &[&str], limit: usize) -> Body {
+    fn decode(raw: &Bytes, codings: &[&str], limit: usize) -> Body {
         let mut claim = Budget::new(0).claim();
-        let body = super::decode(raw, is_truncated, codings, limit, &mut claim).now_or_never().unwrap();
+        let body = Body { bytes: raw.clone(), is_truncated: false, damage: None };
+        let body = super::decode(body, codings, Limit::of(limit), &mut claim).now_or_never().unwrap();
         assert!(claim.bytes() >= body.bytes.len());
         body
     }
@@ -103,6 +132,12 @@ mod tests {
             "GZip" => {
                 flate2::read::GzEncoder::new(plain, flate2::Compression::fast()).read_to_end(&mut packed)
             }
+            "deflate" => {
+                flate2::read::ZlibEncoder::new(plain, flate2::Compression::fast()).read_to_end(&mut packed)
+            }
+            "Deflate" => {
+                flate2::read::DeflateEncoder::new(plain, flate2::Compression::fast()).read_to_end(&mut packed)
+            }
             "br" => brotli::CompressorReader::new(plain, 4096, 1, 20).read_to_end(&mut packed),
             _ => zstd::stream::read::Encoder::new(plain, 1).unwrap().read_to_end(&mut packed),
         }
@@ -112,19 +147,26 @@ mod tests {
 
     #[test]
     fn each_coding_is_undone_up_to_the_limit_and_damage_is_named() {
-        for coding in ["GZip", "br", "zstd"] {
+        for coding in ["GZip", "br", "zstd", "deflate", "Deflate"] {
             let packed = compress(coding, &[b'x'; 100_000]);
-            let whole = decode(&packed, false, &[coding], 100_000);
+            let whole = decode(&packed, &[coding], 100_000);
             assert_eq!((whole.bytes.len(), whole.is_truncated, whole.damage), (100_000, false, None));
-            let bomb = decode(&packed, false, &[coding], 99_999);
-            assert_eq!((bomb.bytes.len(), bomb.is_truncated, bomb.damage), (99_999, true, None));
+            let bomb = decode(&packed, &[coding], 99_999);
+            assert_eq!(
+                (bomb.bytes.len(), bomb.is_truncated, bomb.damage),
+                (99_999, true, Some(cut_off(99_999)))
+            );
+            for junk in ["\n", "\0\0\0\0", "<!-- served in 0.1 s by a plug-in -->"] {
+                let padded = decode(&[&packed, junk.as_bytes()].concat().into(), &[coding], 200_000);
+                assert_eq!((padded.bytes.len(), padded.damage), (100_000, None), "{coding} {junk:?}");
+            }
             assert!(
-                decode(&packed.slice(..packed.len() / 2), false, &[coding], 100_000).damage.is_some(),
+                decode(&packed.slice(..packed.len() / 2), &[coding], 100_000).damage.is_some(),
                 "{coding}"
             );
         }
         assert_eq!(
-            decode(&compress("br", &compress("GZip", b"page")), false, &["gzip", " br", "none"], 100).bytes,
+            decode(&compress("br", &compress("GZip", b"page")), &["gzip", " br", "none"], 100).bytes,
             "page"
         );
     }

@@ -3,8 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use hashbrown::HashSet;
 use http::Uri;
 use hyper_util::client::proxy::matcher::Intercept;
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
@@ -21,6 +23,9 @@ use super::tls::Tls;
 /// Longer time-outs are as good as this one, which a timer can hold.
 pub(super) const YEAR: Duration = Duration::from_hours(365 * 24);
 
+/// Past this many origins, HTTP/2 is tried with all again.
+const MOST_HTTP1_ONLY: usize = 100_000;
+
 pub(super) struct Dialer {
     overrides: Vec<Override>,
     proxies: Proxies,
@@ -28,6 +33,8 @@ pub(super) struct Dialer {
     tls: Tls,
     silent: SilentAddresses,
     timeout: Duration,
+    /// The origins with which HTTP/2 has failed.
+    http1_only: Mutex<HashSet<Box<str>>>,
 }
 
 fn private(what: impl std::fmt::Display) -> Fault {
@@ -45,6 +52,7 @@ impl Dialer {
             tls: Tls::default(),
             silent: SilentAddresses::default(),
             timeout: network.connect_timeout,
+            http1_only: Mutex::default(),
         }
     }
 
@@ -73,6 +81,14 @@ impl Dialer {
         if has_other_addresses { Fault::SilentAddress(why) } else { Fault::TimedOut(why) }
     }
 
+    pub(super) fn avoid_http2(&self, origin: &str) {
+        let mut origins = self.http1_only.lock();
+        if origins.len() >= MOST_HTTP1_ONLY {
+            origins.clear();
+        }
+        origins.insert(origin.into());
+    }
+
     pub(super) async fn dial(&self, url: &Url, allow_private: bool) -> Result<Connection, Fault> {
         let (host, is_tls) = (url.host_str().unwrap_or_default(), url.scheme() == "https");
         let origin: Uri = url[..Position::BeforePath].parse().map_err(Fault::unsendable)?;
@@ -82,7 +98,7 @@ impl Dialer {
             None => self.direct_route(url, allow_private).await?,
         };
         if is_tls {
-            self.tls.connector()?;
+            self.tls.connectors()?;
         }
         let deadline = Instant::now() + self.timeout.min(YEAR);
         let too_slow = || format!("timed out: no connection in {:?}", self.timeout);
@@ -92,7 +108,8 @@ impl Dialer {
         if !is_tls {
             return Connection::over(stream, peer, false).await;
         }
-        let handshake = timeout_at(deadline, self.tls.handshake(host, stream)).await;
+        let offers_http2 = !self.http1_only.lock().contains(&url[..Position::BeforePath]);
+        let handshake = timeout_at(deadline, self.tls.handshake(host, stream, offers_http2)).await;
         let stream = handshake.map_err(|_| self.timed_out(&peer, too_slow()))??;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Connection::over(stream, peer, is_http2).await

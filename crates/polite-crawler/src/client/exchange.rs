@@ -5,20 +5,23 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::HeaderMap;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, ETAG, LAST_MODIFIED};
 use polite_frontier::Reply;
 use url::Url;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Exchange {
+    /// As it was sent.
+    pub(crate) url: Url,
     pub(crate) sent_at: SystemTime,
     /// How long the host kept us waiting.
     pub(crate) took: Duration,
-    /// Without credentials.
+    /// Without credentials, cookies and the user's own headers.
     pub(crate) request_headers: HeaderMap,
     /// Unknown behind a proxy.
     pub(crate) address: Option<IpAddr>,
     pub(crate) response: http::response::Parts,
+    pub(crate) changed_cookies: bool,
     /// Still compressed.
     pub(crate) raw_body: Bytes,
     pub(crate) ending: Ending,
@@ -32,12 +35,25 @@ pub(crate) enum Ending {
 }
 
 impl Exchange {
-    pub(crate) fn reply(&self, url: &Url) -> Reply {
-        let reply = Reply::new(url, self.response.status, &self.response.headers).took(self.took);
+    pub(crate) fn reply(&self) -> Reply {
+        let reply = self.reply_with(&self.response.headers);
         match &self.ending {
             Ending::BrokeOff(why) => reply.broke_off(why),
             Ending::Whole | Ending::OverLimit => reply,
         }
+    }
+
+    /// The reply for a body that broke off and is kept. It has no validators, so that a revisit asks for the whole.
+    pub(crate) fn reply_for_a_part(&self) -> Reply {
+        let mut headers = self.response.headers.clone();
+        headers.remove(ETAG);
+        headers.remove(LAST_MODIFIED);
+        self.reply_with(&headers)
+    }
+
+    fn reply_with(&self, headers: &HeaderMap) -> Reply {
+        let reply = Reply::new(&self.url, self.response.status, headers).took(self.took);
+        if self.changed_cookies { reply.changed_cookies() } else { reply }
     }
 
     /// In lower case.

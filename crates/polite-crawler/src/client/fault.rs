@@ -14,6 +14,8 @@ pub(crate) enum Fault {
     TimedOut(String),
     /// One of the host's addresses kept us waiting in vain, and the next try will go to another.
     SilentAddress(String),
+    /// The request was lost with its connection, and the next will go another way. It costs the site nothing.
+    Interrupted(String),
     /// No request was sent, and none will be.
     Refused(String),
     /// Ours, such as a lack of open files or a dead resolver. It costs the site nothing.
@@ -35,10 +37,16 @@ impl Fault {
             Self::TimedOut(why) => Reply::timed_out(why),
             // The host as a whole has not hung, so its retry is worth waiting for.
             Self::SilentAddress(why) => Reply::failed(why).took(Duration::ZERO),
+            Self::Interrupted(why) => Reply::interrupted(why),
             Self::Refused(why) => Reply::refused(why),
             Self::Ours(why) => Reply::not_sent(why),
         }
     }
+}
+
+/// The first cause of this type.
+pub(super) fn cause<'a, Cause: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a Cause> {
+    std::iter::successors(Some(error), |&error| error.source()).find_map(|error| error.downcast_ref())
 }
 
 /// An error and its causes, on one line.

@@ -1,7 +1,10 @@
 //! The settings of the HTTP client.
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
+
+use super::private_headers::GivenHeader;
 
 /// An address to dial for a host and port, in place of asking DNS.
 #[derive(Clone, Debug)]
@@ -11,7 +14,7 @@ pub(crate) struct Override {
     pub(crate) address: IpAddr,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Network {
     pub(crate) connect_timeout: Duration,
     pub(crate) timeout: Duration,
@@ -22,6 +25,10 @@ pub(crate) struct Network {
     pub(crate) name_servers: Vec<SocketAddr>,
     pub(crate) allow_private: bool,
     pub(crate) uses_proxy: bool,
+    pub(crate) keeps_cookies: bool,
+    pub(crate) cookie_file: Option<PathBuf>,
+    pub(crate) headers: Vec<GivenHeader>,
+    pub(crate) header_hosts: Vec<String>,
 }
 
 impl Default for Network {
@@ -35,6 +42,10 @@ impl Default for Network {
             name_servers: Vec::new(),
             allow_private: false,
             uses_proxy: true,
+            keeps_cookies: true,
+            cookie_file: None,
+            headers: Vec::new(),
+            header_hosts: Vec::new(),
         }
     }
 }

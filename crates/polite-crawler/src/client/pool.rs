@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -12,10 +13,21 @@ use super::connection::Connection;
 
 const LONGEST_IDLE: Duration = Duration::from_secs(30);
 
+/// From `Keep-Alive: timeout=5`, less a margin, so that a request does not cross the server's close.
+fn stated_lifetime(headers: &HeaderMap) -> Option<Duration> {
+    let mut parameters =
+        headers.get("keep-alive")?.to_str().ok()?.split([',', ';']).filter_map(|it| it.split_once('='));
+    let (_, seconds) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("timeout"))?;
+    let stated = Duration::from_secs(seconds.trim().trim_matches('"').parse().ok()?);
+    Some(stated - (stated / 2).min(Duration::from_secs(1)))
+}
+
 struct Idle {
     /// Later ones have higher numbers.
     number: u64,
     since: Instant,
+    /// For how long the server will keep it.
+    lifetime: Duration,
     connection: Connection,
 }
 
@@ -54,17 +66,20 @@ impl Pool {
         self.connections
             .lock()
             .remove(origin)
+            .filter(|idle| idle.since.elapsed() < idle.lifetime)
             .map(|idle| idle.connection)
             .filter(|connection| !connection.is_closed())
     }
 
-    pub(super) fn put(&self, origin: &str, connection: Connection) {
+    /// `headers` are those of its last response.
+    pub(super) fn put(&self, origin: &str, connection: Connection, headers: &HeaderMap) {
+        let lifetime = stated_lifetime(headers).unwrap_or(LONGEST_IDLE);
         let connections = &mut *self.connections.lock();
         connections.remove(origin);
         connections.last_number += 1;
         let (origin, number) = (Arc::<str>::from(origin), connections.last_number);
         connections.by_age.insert(number, origin.clone());
-        connections.by_origin.insert(origin, Idle { number, since: Instant::now(), connection });
+        connections.by_origin.insert(origin, Idle { number, since: Instant::now(), lifetime, connection });
         connections.close_oldest_while(|all, _| all.by_origin.len() > self.most);
     }
 

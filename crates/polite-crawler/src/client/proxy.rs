@@ -11,6 +11,32 @@ use tokio::net::TcpStream;
 use tower::ServiceExt;
 
 use super::fault::{Fault, describe};
+use crate::error::Error;
+
+/// Fails if a variable names a proxy in a way that the matcher would ignore, and so connect directly.
+pub(super) fn check_variables() -> Result<(), Error> {
+    let is_usable = |value: &str| {
+        let proxy = Matcher::builder().all(value).build().intercept(&Uri::from_static("http://example.com/"));
+        // A port that is no number would be taken for none.
+        proxy.is_some_and(|proxy| url::Url::parse(&proxy.uri().to_string()).is_ok())
+    };
+    for [upper, lower] in
+        [["ALL_PROXY", "all_proxy"], ["HTTP_PROXY", "http_proxy"], ["HTTPS_PROXY", "https_proxy"]]
+    {
+        let given = [upper, lower].into_iter().find_map(|name| Some((name, std::env::var_os(name)?)));
+        if let Some((name, value)) = given
+            && !value.is_empty()
+            && !value.to_str().is_some_and(is_usable)
+        {
+            // The value is not shown: it may hold a password.
+            return Err(Error::InvalidInput(format!(
+                "{name} is not a proxy's URL; write it as http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, \
+                 with signs in the password escaped, or unset it"
+            )));
+        }
+    }
+    Ok(())
+}
 
 pub(super) struct Proxies(Matcher);
 

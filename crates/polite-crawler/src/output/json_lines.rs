@@ -12,7 +12,7 @@ use crate::record::{Kind, Record};
 /// How every line starts.
 const OPENING: &[u8] = br#"{"url":"#;
 
-/// Writes each page and sitemap as one line of JSON, and flushes it. `docs/commands.md` lists the fields.
+/// Writes each page, sitemap and requisite as one line of JSON, and flushes it. `docs/commands.md` lists the fields.
 #[derive(Debug)]
 pub struct JsonLines<W> {
     writer: W,
@@ -85,6 +85,7 @@ impl<W: Write> JsonLines<W> {
         let kind = match record.kind {
             Kind::Page => "page",
             Kind::Sitemap => "sitemap",
+            Kind::Requisite => "requisite",
             Kind::Robots => return Ok(()),
         };
         let (directives, has_body) = (&record.directives, record.digest.is_some());

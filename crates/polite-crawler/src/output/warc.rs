@@ -12,7 +12,8 @@ const UNFINISHED: &str = "unfinished";
 
 /// Archives requests and responses as WARC 1.1, in `*.warc.gz` files that are gzipped record by record.
 ///
-/// Each run starts a new file, and several crawlers may share a folder.
+/// Each run starts a new file, and several crawlers may share a folder. Tell the crawler's builder that you are
+/// [archiving](crate::Builder::archiving).
 #[derive(Debug)]
 pub struct Warc {
     folder: PathBuf,
@@ -73,9 +74,14 @@ impl Warc {
                 None => self.start_file(&mut bytes)?,
             };
         let current = self.current.insert(current);
-        write_exchange(&mut bytes, &record.url, exchange)?;
-        current.size += bytes.len() as u64;
-        current.file.write_all(&bytes).inspect_err(|_| current.is_torn = true)
+        if record.warc.is_none() {
+            write_exchange(&mut bytes, exchange, None)?;
+        }
+        for part in [&bytes, record.warc.as_deref().unwrap_or_default()] {
+            current.size += part.len() as u64;
+            current.file.write_all(part).inspect_err(|_| current.is_torn = true)?;
+        }
+        Ok(())
     }
 
     fn start_file(&self, bytes: &mut Vec<u8>) -> io::Result<Current> {
@@ -125,6 +131,8 @@ mod tests {
             http::Response::builder().header("transfer-encoding", "chunked").body(()).unwrap().into_parts().0;
         let (sent_at, request_headers) = (SystemTime::now(), http::HeaderMap::new());
         let exchange = Exchange {
+            url: "http://h/".parse().unwrap(),
+            changed_cookies: false,
             sent_at,
             took: std::time::Duration::ZERO,
             request_headers,

@@ -1,44 +1,62 @@
 //! The records of WARC 1.1, each as a gzip member of its own.
 
-use std::io::{self, Write};
+use std::io;
 use std::time::SystemTime;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
-use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, Version};
-use url::{Position, Url};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, SET_COOKIE, TRANSFER_ENCODING};
+use http::{HeaderMap, StatusCode, Version};
+use url::Position;
 
 use super::date::date;
+use super::gzip_member;
 use crate::client::exchange::{Ending, Exchange};
-use crate::record::digest;
+use crate::digest::{label, sha256};
+use crate::memo::Archived;
+use crate::record::Record;
 
 const NOT_MODIFIED: &str = "http://netpreserve.org/warc/1.1/revisit/server-not-modified";
-/// Within a few percent of the default's size, in half the time.
-const LEVEL: Compression = Compression::new(3);
+/// Content types that have their own compression.
+const COMPRESSED: [&str; 11] = [
+    "image/jpeg",
+    "image/png",
+    "image/gif",
+    "image/webp",
+    "image/avif",
+    "video/",
+    "audio/mp",
+    "audio/ogg",
+    "font/woff",
+    "application/zip",
+    "application/gzip",
+];
 
 fn new_id() -> String {
     format!("<{}>", uuid::Uuid::new_v4().urn())
 }
 
-/// No field's value can hold a line break: each is a normalised URL or is made here.
-fn write(
-    out: &mut Vec<u8>,
-    (id, time): (&str, SystemTime),
-    fields: &[(&str, &str)],
-    block: &[&[u8]],
-) -> io::Result<()> {
-    let mut head = format!("WARC/1.1\r\nWARC-Record-ID: {id}\r\nWARC-Date: {}\r\n", date(time));
-    fields.iter().for_each(|&(name, value)| head.extend([name, ": ", value, "\r\n"]));
-    let length: usize = block.iter().map(|part| part.len()).sum();
-    head += &format!("WARC-Block-Digest: {}\r\nContent-Length: {length}\r\n\r\n", digest(block));
-    let mut member = GzEncoder::new(out, LEVEL);
-    [head.as_bytes()]
-        .iter()
-        .chain(block)
-        .chain(&[&b"\r\n\r\n"[..]])
-        .try_for_each(|part| member.write_all(part))?;
-    member.try_finish()
+/// One record. No field's value can hold a line break: each is a URL or is made here.
+struct WarcRecord<'a> {
+    id: &'a str,
+    date: &'a str,
+    fields: &'a [(&'a str, &'a str)],
+    block: [&'a [u8]; 2],
+    may_shrink: bool,
+}
+
+impl WarcRecord<'_> {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        let [first, second] = self.block;
+        let (length, digest) = ((first.len() + second.len()).to_string(), label(&sha256(&self.block)));
+        let mut head = String::with_capacity(1024);
+        head.push_str("WARC/1.1\r\n");
+        let before = [("WARC-Record-ID", self.id), ("WARC-Date", self.date)];
+        let after = [("WARC-Block-Digest", digest.as_str()), ("Content-Length", &length)];
+        for &(name, value) in before.iter().chain(self.fields).chain(&after) {
+            head.extend([name, ": ", value, "\r\n"]);
+        }
+        head.push_str("\r\n");
+        gzip_member::write(out, &[head.as_bytes(), first, second, b"\r\n\r\n"], self.may_shrink)
+    }
 }
 
 pub(super) fn write_info(out: &mut Vec<u8>, file_name: &str) -> io::Result<()> {
@@ -52,17 +70,20 @@ pub(super) fn write_info(out: &mut Vec<u8>, file_name: &str) -> io::Result<()> {
         ("WARC-Filename", file_name),
         ("Content-Type", "application/warc-fields"),
     ];
-    write(out, (&new_id(), SystemTime::now()), &fields, &[block.as_bytes()])
+    let (id, date) = (&new_id(), &date(SystemTime::now()));
+    WarcRecord { id, date, fields: &fields, block: [block.as_bytes(), b""], may_shrink: true }.write(out)
 }
 
 /// `is_untrue` picks the headers that no longer describe the stored body. They are kept under another name.
+/// Cookies are left out.
 fn message_head(
     first_lines: String,
     headers: &HeaderMap,
     is_untrue: impl Fn(&http::HeaderName) -> bool,
 ) -> Vec<u8> {
     let mut head = first_lines.into_bytes();
-    for (name, value) in headers {
+    head.reserve(512);
+    for (name, value) in headers.iter().filter(|(name, _)| *name != SET_COOKIE && *name != "set-cookie2") {
         let prefix: &[u8] = if is_untrue(name) { b"x-crawler-" } else { b"" };
         [prefix, name.as_ref(), b": ", value.as_bytes(), b"\r\n"]
             .iter()
@@ -72,50 +93,111 @@ fn message_head(
     head
 }
 
-/// Writes the response, then its request. HTTP/2 is written in HTTP/1.1's form, which is all that readers know.
-pub(super) fn write_exchange(out: &mut Vec<u8>, url: &str, exchange: &Exchange) -> io::Result<()> {
-    let Exchange { response, raw_body, ending, sent_at, .. } = exchange;
-    let (id, payload_digest, address) =
-        (new_id(), digest(&[raw_body]), exchange.address.map(|address| address.to_string()));
-    let mut fields = match response.status.as_u16() {
-        304 => vec![("WARC-Type", "revisit"), ("WARC-Profile", NOT_MODIFIED)],
-        _ => vec![("WARC-Type", "response"), ("WARC-Payload-Digest", &payload_digest)],
+/// Makes a record's WARC records ahead of their writing. `earlier` is the record that a 304 stands for.
+/// Returns the one that now has the page's body.
+pub(crate) fn prepare_warc_records(record: &mut Record, earlier: Option<Archived>) -> Option<Archived> {
+    let mut bytes = Vec::new();
+    // If this fails, the writer tries again and reports why.
+    let archived = write_exchange(&mut bytes, record.exchange.as_ref()?, earlier).ok()?;
+    record.warc = Some(bytes.into());
+    archived
+}
+
+/// Writes the response, then its request. Returns the record that has the page's body.
+pub(super) fn write_exchange(
+    out: &mut Vec<u8>,
+    exchange: &Exchange,
+    earlier: Option<Archived>,
+) -> io::Result<Option<Archived>> {
+    let (id, date) = (&new_id(), &date(exchange.sent_at));
+    let archived = if exchange.response.status == StatusCode::NOT_MODIFIED {
+        write_revisit(out, exchange, (id, date), earlier)?;
+        earlier
+    } else {
+        Some(write_response(out, exchange, (id, date))?)
     };
-    fields.extend([("WARC-Target-URI", url), ("Content-Type", "application/http;msgtype=response")]);
+    let url = &exchange.url;
+    let first_lines = format!(
+        "GET {} HTTP/1.1\r\nhost: {}\r\n",
+        &url[Position::BeforePath..],
+        &url[Position::BeforeHost..Position::AfterPort]
+    );
+    let head = message_head(first_lines, &exchange.request_headers, |_| false);
+    let fields = [
+        ("WARC-Type", "request"),
+        ("WARC-Target-URI", url.as_str()),
+        ("WARC-Concurrent-To", id),
+        ("Content-Type", "application/http;msgtype=request"),
+    ];
+    WarcRecord { id: &new_id(), date, fields: &fields, block: [&head, b""], may_shrink: true }.write(out)?;
+    Ok(archived)
+}
+
+/// HTTP/2 is written in HTTP/1.1's form, which is all that readers know.
+fn response_head(Exchange { response, ending, .. }: &Exchange) -> Vec<u8> {
+    let version = if response.version == Version::HTTP_10 { "1.0" } else { "1.1" };
+    let reason = response.status.canonical_reason().unwrap_or_default();
+    message_head(
+        format!("HTTP/{version} {} {reason}\r\n", response.status.as_str()),
+        &response.headers,
+        |name| name == TRANSFER_ENCODING || name == CONTENT_LENGTH && *ending != Ending::Whole,
+    )
+}
+
+/// The fields of any answer.
+fn answer_fields<'a>(
+    kind: &'a str,
+    exchange: &'a Exchange,
+    address: &'a Option<String>,
+) -> Vec<(&'a str, &'a str)> {
+    let mut fields = vec![
+        ("WARC-Type", kind),
+        ("WARC-Target-URI", exchange.url.as_str()),
+        ("Content-Type", "application/http;msgtype=response"),
+    ];
     fields.extend(address.as_deref().map(|address| ("WARC-IP-Address", address)));
-    fields.extend((response.version == Version::HTTP_2).then_some(("WARC-Protocol", "h2")));
-    fields.extend(match ending {
+    fields.extend((exchange.response.version == Version::HTTP_2).then_some(("WARC-Protocol", "h2")));
+    fields
+}
+
+fn write_response(out: &mut Vec<u8>, exchange: &Exchange, (id, date): (&str, &str)) -> io::Result<Archived> {
+    let archived = Archived { time: exchange.sent_at, payload_digest: sha256(&[&exchange.raw_body]) };
+    let (address, payload_digest) =
+        (exchange.address.map(|it| it.to_string()), label(&archived.payload_digest));
+    let mut fields = answer_fields("response", exchange, &address);
+    fields.push(("WARC-Payload-Digest", &payload_digest));
+    fields.extend(match exchange.ending {
         Ending::Whole => None,
         Ending::OverLimit => Some(("WARC-Truncated", "length")),
         Ending::BrokeOff(_) => Some(("WARC-Truncated", "disconnect")),
     });
-    let version = if response.version == Version::HTTP_10 { "1.0" } else { "1.1" };
-    let status_line = format!(
-        "HTTP/{version} {} {}\r\n",
-        response.status.as_str(),
-        response.status.canonical_reason().unwrap_or_default()
-    );
-    let head = message_head(status_line, &response.headers, |name| {
-        name == TRANSFER_ENCODING || name == CONTENT_LENGTH && *ending != Ending::Whole
-    });
-    write(out, (&id, *sent_at), &fields, &[&head, raw_body])?;
+    let (coding, content_type) = (exchange.response.headers.get(CONTENT_ENCODING), exchange.content_type());
+    let is_compressed = coding.is_some_and(|coding| coding != "identity")
+        || COMPRESSED.iter().any(|start| content_type.starts_with(start));
+    let block = [&response_head(exchange)[..], &exchange.raw_body];
+    WarcRecord { id, date, fields: &fields, block, may_shrink: !is_compressed }.write(out)?;
+    Ok(archived)
+}
 
-    let parsed = Url::parse(url).map_err(io::Error::other)?;
-    let first_lines = format!(
-        "GET {} HTTP/1.1\r\nhost: {}\r\n",
-        &parsed[Position::BeforePath..],
-        &parsed[Position::BeforeHost..Position::AfterPort]
-    );
-    let fields = [
-        ("WARC-Type", "request"),
-        ("WARC-Target-URI", url),
-        ("WARC-Concurrent-To", &id),
-        ("Content-Type", "application/http;msgtype=request"),
-    ];
-    write(
-        out,
-        (&new_id(), *sent_at),
-        &fields,
-        &[&message_head(first_lines, &exchange.request_headers, |_| false)],
-    )
+/// A replay shows any headers that a revisit has, and so would show a 304 as an empty page. With none, it shows
+/// the record that the revisit refers to.
+fn write_revisit(
+    out: &mut Vec<u8>,
+    exchange: &Exchange,
+    (id, own_date): (&str, &str),
+    earlier: Option<Archived>,
+) -> io::Result<()> {
+    let address = exchange.address.map(|address| address.to_string());
+    let mut fields = answer_fields("revisit", exchange, &address);
+    fields.push(("WARC-Profile", NOT_MODIFIED));
+    let earlier = earlier.map(|earlier| (date(earlier.time), label(&earlier.payload_digest)));
+    if let Some((earlier_date, payload_digest)) = &earlier {
+        fields.push(("WARC-Refers-To-Target-URI", exchange.url.as_str()));
+        fields.extend([
+            ("WARC-Refers-To-Date", earlier_date.as_str()),
+            ("WARC-Payload-Digest", payload_digest),
+        ]);
+    }
+    let head = if earlier.is_some() { Vec::new() } else { response_head(exchange) };
+    WarcRecord { id, date: own_date, fields: &fields, block: [&head, b""], may_shrink: true }.write(out)
 }

@@ -15,11 +15,23 @@ pub(crate) const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 pub(crate) struct Hit {
     pub(crate) host: String,
     pub(crate) path: String,
+    pub(crate) head: String,
+    /// How many requests its connection had carried before.
+    pub(crate) earlier: usize,
+}
+
+impl Hit {
+    /// The value of a header whose name is in title case, or nothing.
+    pub(crate) fn header(&self, name: &str) -> &str {
+        self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+    }
 }
 
 pub(crate) enum Answer {
     /// These bytes, on a connection that is kept.
     Bytes(Vec<u8>),
+    /// These bytes, and then the connection is closed.
+    Closing(Vec<u8>),
     /// Nothing, for as long as the client waits.
     Silence,
 }
@@ -33,6 +45,26 @@ pub(crate) fn html(body: impl AsRef<[u8]>) -> Answer {
     response(200, "Content-Type: text/html\r\n", body)
 }
 
+/// A page that has nothing but these links.
+pub(crate) fn links(links: impl IntoIterator<Item: std::fmt::Display>) -> Answer {
+    html(anchors(links))
+}
+
+pub(crate) fn anchors(links: impl IntoIterator<Item: std::fmt::Display>) -> String {
+    links.into_iter().map(|link| format!("<a href='{link}'></a>")).collect()
+}
+
+pub(crate) fn redirect(to: &str, headers: &str) -> Answer {
+    response(302, &format!("Location: {to}\r\n{headers}"), "")
+}
+
+pub(crate) fn gzip(plain: impl AsRef<[u8]>) -> Vec<u8> {
+    let (mut encoder, mut packed) =
+        (flate2::read::GzEncoder::new(plain.as_ref(), flate2::Compression::fast()), Vec::new());
+    std::io::Read::read_to_end(&mut encoder, &mut packed).unwrap();
+    packed
+}
+
 type Script = dyn Fn(&Hit) -> Answer + Send + Sync;
 
 /// Serves every host name on one address.
@@ -43,19 +75,21 @@ pub(crate) struct Site {
 
 async fn serve(stream: TcpStream, script: Arc<Script>, hits: Arc<Mutex<Vec<Hit>>>) -> Option<()> {
     let mut stream = BufReader::new(stream);
-    loop {
+    for earlier in 0.. {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
             stream.read_line(&mut head).await.ok().filter(|&read| read > 0)?;
         }
         let host = head.split("\nHost: ").nth(1)?.split([':', '\r']).next()?.to_owned();
-        let hit = Hit { host, path: head.split(' ').nth(1)?.to_owned() };
+        let hit = Hit { host, path: head.split(' ').nth(1)?.to_owned(), head, earlier };
         hits.lock().unwrap().push(hit.clone());
         match script(&hit) {
             Answer::Bytes(bytes) => stream.write_all(&bytes).await.ok()?,
+            Answer::Closing(bytes) => return stream.write_all(&bytes).await.ok(),
             Answer::Silence => {}
         }
     }
+    None
 }
 
 impl Site {
@@ -80,6 +114,16 @@ impl Site {
 
     pub(crate) fn hits(&self) -> Vec<Hit> {
         self.hits.lock().unwrap().clone()
+    }
+
+    /// The paths of all requests but those for robots.txt, in order.
+    pub(crate) fn paths(&self) -> Vec<String> {
+        self.hits().into_iter().map(|hit| hit.path).filter(|path| path != "/robots.txt").collect()
+    }
+
+    /// Crawls from the root of `a.test`, with the crawler as `set_up` leaves it.
+    pub(crate) async fn crawl(&self, set_up: impl FnOnce(Builder) -> Builder) -> Vec<Record> {
+        run(&seeded(set_up(self.crawler(hasty())), &[self.url("a.test", "/")]).await).await
     }
 
     pub(crate) fn url(&self, host: &str, path: &str) -> String {
@@ -113,4 +157,18 @@ pub(crate) async fn run(crawler: &Crawler) -> Vec<Record> {
     };
     crawler.run(keep).await.unwrap();
     records
+}
+
+/// The last record whose URL ends so.
+#[track_caller]
+pub(crate) fn record<'a>(records: &'a [Record], ending: &str) -> &'a Record {
+    let urls = || records.iter().map(|record| &record.url).collect::<Vec<_>>();
+    records
+        .iter()
+        .rfind(|record| record.url.ends_with(ending))
+        .unwrap_or_else(|| panic!("no {ending} in {:?}", urls()))
+}
+
+pub(crate) fn error(record: &Record) -> &str {
+    record.error.as_deref().unwrap_or_default()
 }

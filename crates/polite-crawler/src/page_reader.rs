@@ -1,0 +1,228 @@
+//! Reading the answer to a page's request by what it turns out to be: a redirect, a page, a sitemap or a style sheet.
+
+use http::header::REFRESH;
+use polite_frontier::{PageLease, Refusal, Request};
+use robots_policy::Agent;
+use url::Url;
+
+use crate::budget::Claim;
+use crate::client::decoding::{Body, cut_off};
+use crate::client::exchange::Exchange;
+use crate::content::Content;
+use crate::describe::{describe_page, set_body};
+use crate::error::Result;
+use crate::harvest::{Harvest, Referrer};
+use crate::html::{Page, Source, refresh_target};
+use crate::provenance::Role;
+use crate::record::{Kind, Record};
+use crate::references::References;
+use crate::saved_scope::SavedScope;
+use crate::scope::{ScopeFilter, domain};
+use crate::sitemap::Sitemap;
+use crate::summary::Dropped;
+use crate::{css, novelty};
+
+/// A redirect is followed before anything else, as in a browser, since a site may expect us back at once.
+const PRIORITY_OF_A_HOP: i8 = 2;
+
+/// Whether a sitemap that came in this way is read. One that the user or robots.txt named always is.
+pub(crate) fn may_be_a_sitemap(role: Role, filter: &ScopeFilter) -> bool {
+    match role {
+        Role::Seed | Role::Sitemap => true,
+        Role::Link => filter.reads_sitemaps(),
+        Role::Requisite(_) => false,
+    }
+}
+
+pub(crate) struct PageReader<'a> {
+    pub(crate) scope: &'a SavedScope,
+    pub(crate) agent: &'a Agent,
+    pub(crate) max_body: usize,
+    pub(crate) lease: &'a PageLease,
+    pub(crate) role: Role,
+    pub(crate) exchange: &'a Exchange,
+    pub(crate) record: &'a mut Record,
+    pub(crate) harvest: &'a mut Harvest,
+}
+
+impl PageReader<'_> {
+    /// Finds the links of an answer that is no redirect. Returns its digest for telling traps, if it should have one.
+    ///
+    /// Memory is claimed beforehand by a guess, and the claim is then corrected to what the links take.
+    pub(crate) async fn read(&mut self, content: Content, claim: &mut Claim) -> Option<u64> {
+        let (held, is_success) = (claim.bytes(), self.exchange.response.status.is_success());
+        let digest = if is_success && self.is_a_sitemap(content) {
+            claim.grow(Sitemap::memory_to_read(&self.record.body)).await;
+            self.read_sitemap().await;
+            None
+        } else {
+            self.cut_to_the_size_of_a_page();
+            if matches!(content, Content::Html | Content::Css) {
+                claim.grow(self.record.body.len()).await;
+            }
+            self.read_other(content, is_success)
+        };
+        self.read_refresh_header();
+        claim.settle(held + self.harvest.memory());
+        digest
+    }
+
+    fn is_a_sitemap(&self, content: Content) -> bool {
+        // What robots.txt names is read as leniently as can be, unless it is plainly a page.
+        let is_named = self.role == Role::Sitemap && content != Content::Html;
+        is_named || may_be_a_sitemap(self.role, &self.scope.read()) && Sitemap::is_one(&self.record.body)
+    }
+
+    async fn read_sitemap(&mut self) {
+        let body = self.record.body.clone();
+        let read = tokio::task::spawn_blocking(move || Sitemap::read(&body)).await;
+        let sitemap =
+            read.unwrap_or_else(|error| Sitemap { damage: Some(error.to_string()), ..Sitemap::default() });
+        self.record.kind = Kind::Sitemap;
+        self.record.error = self.record.error.take().or(sitemap.damage.clone());
+        let (depth, is_linked) = (self.lease.depth(), self.role == Role::Link);
+        self.sort(depth, |harvest, from| harvest.take_sitemap(from, &sitemap, is_linked));
+    }
+
+    /// What was expected to be a sitemap has been read with a sitemap's limit.
+    fn cut_to_the_size_of_a_page(&mut self) {
+        if self.record.body.len() > self.max_body {
+            let bytes = self.record.body.slice(..self.max_body);
+            set_body(self.record, Body { bytes, is_truncated: true, damage: Some(cut_off(self.max_body)) });
+        }
+    }
+
+    fn read_other(&mut self, content: Content, is_success: bool) -> Option<u64> {
+        let wants_digest =
+            is_success && self.lease.wants_digest() && !matches!(self.role, Role::Requisite(_));
+        match content {
+            Content::Html if is_success => {
+                let page = self.read_page()?;
+                return wants_digest
+                    .then(|| novelty::digest(self.lease.url(), &self.record.body, &page.links));
+            }
+            Content::Html => self.read_error_page(),
+            Content::Css if is_success && self.scope.read().wants_requisites() => self.read_style_sheet(),
+            Content::Css | Content::OtherText | Content::Binary => {}
+        }
+        // Each month of an endless calendar may have an export of its own.
+        let is_a_yield = wants_digest && !self.exchange.content_type().starts_with("text/calendar");
+        self.record.digest.as_ref().filter(|_| is_a_yield).map(|it| xxhash_rust::xxh3::xxh3_64(it.as_bytes()))
+    }
+
+    /// The depth at which it counts as a page, unless it is to be no more than a requisite.
+    fn depth_as_a_page(&self) -> Option<u32> {
+        let (depth, deeper) = (self.lease.depth(), self.lease.depth().saturating_add(1));
+        match self.role {
+            Role::Seed | Role::Link => Some(depth),
+            Role::Sitemap => Some(1),
+            // A later link to it will be a duplicate, so it counts as if a link had led to it.
+            Role::Requisite(_) => self.scope.read().judge(self.lease.url(), deeper).is_ok().then_some(deeper),
+        }
+    }
+
+    fn parse_page(&self, wants_requisites: bool) -> Page {
+        Page::read(Source {
+            url: self.lease.url(),
+            body: &self.record.body,
+            content_type: &self.exchange.content_type(),
+            agent: self.agent,
+            directives: &self.record.directives,
+            wants_requisites,
+        })
+    }
+
+    fn read_page(&mut self) -> Option<Page> {
+        let (depth, wants_requisites) = (self.depth_as_a_page()?, self.scope.read().wants_requisites());
+        let mut page = self.parse_page(wants_requisites);
+        (self.record.kind, self.record.depth) = (Kind::Page, depth);
+        describe_page(self.record, self.lease.url(), &mut page);
+        self.sort(depth, |harvest, from| {
+            // Links go first, so that a URL that is both counts as a link.
+            harvest.take_links(from, &page);
+            let base = page.base(from.url);
+            harvest.take_requisites(from, (&page.requisites, 0), |reference| page.resolve(&base, reference));
+        });
+        Some(page)
+    }
+
+    /// Of an error page, a browser follows only a refresh by itself.
+    fn read_error_page(&mut self) {
+        let Some(depth) = self.depth_as_a_page() else { return };
+        let (mut page, url) = (self.parse_page(false), self.lease.url());
+        describe_page(self.record, url, &mut page);
+        if let Some(target) = page.refresh.as_ref().map(|target| page.resolve(&page.base(url), target)) {
+            self.sort(depth, |harvest, from| harvest.take_refresh(from, target, page.directives.nofollow));
+        }
+    }
+
+    fn read_style_sheet(&mut self) {
+        let mut loaded = References::default();
+        css::for_each_url(&self.record.text().unwrap_or_default(), &mut |url| loaded.add_requisite(url));
+        let imports = if let Role::Requisite(imports) = self.role { imports + 1 } else { 0 };
+        self.sort(self.lease.depth(), |harvest, from| {
+            harvest.take_requisites(from, (&loaded, imports), |reference| from.url.join(reference).ok());
+        });
+    }
+
+    fn read_refresh_header(&mut self) {
+        let Some(value) = self.exchange.response.headers.get(REFRESH) else { return };
+        let value = percent_encoding::percent_encode(value.as_bytes(), &percent_encoding::AsciiSet::EMPTY)
+            .to_string();
+        if let (Some(target), Some(depth)) = (refresh_target(&value), self.depth_as_a_page()) {
+            let is_nofollow = self.record.directives.nofollow;
+            self.sort(depth, |harvest, from| {
+                harvest.take_refresh(from, from.url.join(target).ok(), is_nofollow)
+            });
+        }
+    }
+
+    fn sort(&mut self, depth: u32, take: impl FnOnce(&mut Harvest, &Referrer<'_>)) {
+        take(
+            self.harvest,
+            &Referrer { url: self.lease.url(), name: &self.record.url, depth, filter: &self.scope.read() },
+        );
+    }
+
+    pub(crate) async fn follow_redirect(&mut self, target: Request) -> Result<()> {
+        let target = target.priority(PRIORITY_OF_A_HOP).data(self.role.found_on(&self.record.url));
+        self.record.redirect = target.url().ok();
+        if target.closes_a_loop() {
+            self.record.error = Some(Refusal::RedirectLoop.to_string());
+            return Ok(());
+        }
+        // The frontier will refuse a target that has no URL, and its notice says why.
+        if let Some(to) = self.record.redirect.as_ref().and_then(|url| url.parse::<Url>().ok()) {
+            if let Err(why) = self.judge_redirect(&to) {
+                self.harvest.drop_links(why, 1);
+                return Ok(());
+            }
+            if self.role == Role::Seed {
+                self.widen_scope(&target, &to).await?;
+            }
+        }
+        self.harvest.follow(target);
+        Ok(())
+    }
+
+    fn judge_redirect(&self, to: &Url) -> Result<(), Dropped> {
+        match self.role {
+            Role::Link => self.scope.read().judge(to, self.lease.depth()),
+            Role::Seed | Role::Sitemap | Role::Requisite(_) => self.scope.read().judge_by_exclusions(to),
+        }
+    }
+
+    /// A seed's redirect widens the scope within the seed's domain.
+    async fn widen_scope(&self, target: &Request, to: &Url) -> Result<()> {
+        let from = self.lease.url();
+        let (here, there) = (from.host_str().unwrap_or_default(), to.host_str().unwrap_or_default());
+        if domain(here) == domain(there) && self.scope.read().reaches(here) {
+            self.scope.widen(std::slice::from_ref(target)).await?;
+        } else if !self.scope.read().reaches(there) && self.scope.read().bounds().max_depth != Some(0) {
+            tracing::warn!(
+                "the seed {from} redirects to {to}, outside the scope, so only that page is fetched; add it as a seed to crawl it"
+            );
+        }
+        Ok(())
+    }
+}
