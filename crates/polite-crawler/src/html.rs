@@ -68,6 +68,13 @@ fn shown_tokens(body: &[u8], syntax: Syntax) -> impl Iterator<Item = (Token<'_>,
     })
 }
 
+/// Whether a tag may have a link, or speak of its page.
+#[inline(always)]
+fn says_something(tag: Tag<'_>) -> bool {
+    let may_link = tag.is("a") || tag.is("area") || tag.is("frame") || tag.is("iframe");
+    may_link || tag.is("base") || tag.is("link") || tag.is("meta")
+}
+
 impl Source<'_> {
     pub(crate) fn syntax(&self) -> Syntax {
         if self.content_type.starts_with("application/xhtml") { Syntax::Xhtml } else { Syntax::Html }
@@ -108,7 +115,9 @@ impl Page {
         for (token, place) in shown_tokens(body, source.syntax()) {
             match token {
                 Token::Start(tag) if tag.is("noindex") => page.open_noindex(place.end..body.len()),
-                Token::Start(tag) => page.take_in(tag, encoding, &source),
+                Token::Start(tag) if source.wants_requisites || says_something(tag) => {
+                    page.take_in(tag, encoding, &source)
+                }
                 Token::End(tag) if tag.is("noindex") => page.close_noindex(place.start),
                 Token::End(tag) if source.wants_requisites && tag.is("style") => {
                     let sheet = encoding.decode_without_bom_handling(&body[after_last_token..place.start]).0;
@@ -116,7 +125,7 @@ impl Page {
                 }
                 Token::Comment(text) if says(text, "noindex") => page.open_noindex(place.end..body.len()),
                 Token::Comment(text) if says(text, "/noindex") => page.close_noindex(place.start),
-                Token::End(_) | Token::Comment(_) | Token::Cdata(_) => {}
+                Token::Start(_) | Token::End(_) | Token::Comment(_) | Token::Cdata(_) => {}
             }
             after_last_token = place.end;
         }

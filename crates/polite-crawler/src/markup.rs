@@ -8,8 +8,6 @@ use std::ops::Range;
 
 use memchr::{memchr, memmem};
 
-/// Elements whose content is text, however much it looks like markup.
-const RAW_TEXT: [&str; 8] = ["script", "style", "title", "textarea", "iframe", "noframes", "noembed", "xmp"];
 const CDATA: &[u8] = b"![CDATA[";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,13 +29,18 @@ pub(crate) enum Token<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Tag<'a> {
     pub(crate) name: &'a [u8],
+    /// See [`key`].
+    key: u64,
     /// From after the name to the closing `>`, inclusive.
     attributes: &'a [u8],
 }
 
 impl<'a> Tag<'a> {
+    /// `name` has only letters.
+    #[inline(always)]
     pub(crate) fn is(&self, name: &str) -> bool {
-        self.name.eq_ignore_ascii_case(name.as_bytes())
+        self.key == key(name.as_bytes())
+            && (name.len() < size_of::<u64>() || self.name.eq_ignore_ascii_case(name.as_bytes()))
     }
 
     pub(crate) fn closes_itself(&self) -> bool {
@@ -51,6 +54,12 @@ impl<'a> Tag<'a> {
             .find(|(name, _)| name.eq_ignore_ascii_case(wanted.as_bytes()))
             .map(|(_, value)| value)
     }
+}
+
+/// The last 8 bytes of a name with its letters in lower case, so that most names are told apart by one comparison.
+#[inline(always)]
+fn key(name: &[u8]) -> u64 {
+    name.iter().fold(0, |key, &byte| key << 8 | u64::from(byte | 0x20))
 }
 
 fn ends_name(byte: u8) -> bool {
@@ -92,6 +101,14 @@ fn attribute<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let end = find(*quote, quoted).unwrap_or(quoted.len());
     *rest = quoted.get(end + 1..).unwrap_or_default();
     Some((name, &quoted[..end]))
+}
+
+/// Whether its content is text, however much it looks like markup.
+#[inline(always)]
+fn is_raw_text(tag: Tag<'_>) -> bool {
+    let is_code_or_text =
+        tag.is("script") || tag.is("style") || tag.is("title") || tag.is("textarea") || tag.is("xmp");
+    is_code_or_text || tag.is("iframe") || tag.is("noframes") || tag.is("noembed")
 }
 
 fn starts_with_name(text: &[u8], name: &[u8]) -> bool {
@@ -137,12 +154,13 @@ impl<'a> Tokens<'a> {
         self.html.len() - self.rest.len()
     }
 
+    #[inline(always)]
     fn tag(&mut self, mut rest: &'a [u8]) -> Option<Tag<'a>> {
         let name = take_until(&mut rest, ends_name);
         let attributes = rest;
         while attribute(&mut rest).is_some() {}
         self.rest = rest.get(1..)?;
-        Some(Tag { name, attributes: &attributes[..attributes.len() - self.rest.len()] })
+        Some(Tag { name, key: key(name), attributes: &attributes[..attributes.len() - self.rest.len()] })
     }
 
     /// `rest` starts at the two dashes, which may also be those that end it.
@@ -156,6 +174,7 @@ impl<'a> Tokens<'a> {
         Some(rest.get(2..end).unwrap_or_default())
     }
 
+    #[inline(always)]
     fn skip_content(&mut self, tag: Tag<'a>) {
         if self.syntax == Syntax::Xml {
             return;
@@ -163,7 +182,7 @@ impl<'a> Tokens<'a> {
         self.is_in_svg |= tag.is("svg");
         if tag.is("plaintext") {
             self.rest = &[];
-        } else if RAW_TEXT.iter().any(|name| tag.is(name))
+        } else if is_raw_text(tag)
             && !((self.is_in_svg || self.syntax == Syntax::Xhtml) && tag.closes_itself())
         {
             self.rest = &self.rest[end_of_raw_text(self.rest, tag.name).unwrap_or(self.rest.len())..];
@@ -174,6 +193,7 @@ impl<'a> Tokens<'a> {
 impl<'a> Iterator for Tokens<'a> {
     type Item = (Token<'a>, Range<usize>);
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let open = find(b'<', self.rest)?;

@@ -1,23 +1,44 @@
 //! The distinct URLs that one page or style sheet refers to, as they are written.
 
-use hashbrown::HashMap;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
 
 const MOST: usize = 100_000;
+/// Room for this many is made at once, which serves most pages.
+const USUAL: usize = 56;
 
 #[derive(Default)]
 pub(crate) struct References {
-    /// Each without its fragment, with its place in the order and whether it may be followed.
-    by_text: HashMap<String, (usize, bool)>,
+    /// All of them, without their fragments, one after another.
+    text: String,
+    /// Where each is in the text, and whether it may be followed.
+    in_order: Vec<(Range<usize>, bool)>,
+    /// Places in that order, by the hash of their text.
+    places: HashTable<usize>,
+    hasher: DefaultHashBuilder,
     over_limit: u64,
 }
 
 impl References {
     pub(crate) fn add(&mut self, reference: &str, may_follow: bool) {
-        let (reference, place) = (reference.split('#').next().unwrap_or_default(), self.by_text.len());
-        if place >= MOST && !self.by_text.contains_key(reference) {
-            self.over_limit += 1;
+        let Self { text, in_order, places, hasher, .. } = self;
+        if in_order.is_empty() {
+            (*text, *in_order) = (String::with_capacity(USUAL * 32), Vec::with_capacity(USUAL));
+            *places = HashTable::with_capacity(USUAL);
+        }
+        let reference =
+            &reference[..reference.bytes().position(|byte| byte == b'#').unwrap_or(reference.len())];
+        let (hash, text_at) = (hasher.hash_one(reference), |&place: &usize| &text[in_order[place].0.clone()]);
+        if let Some(&place) = places.find(hash, |place| text_at(place) == reference) {
+            in_order[place].1 |= may_follow;
+        } else if in_order.len() < MOST {
+            places.insert_unique(hash, in_order.len(), |place| hasher.hash_one(text_at(place)));
+            in_order.push((text.len()..text.len() + reference.len(), may_follow));
+            text.push_str(reference);
         } else {
-            self.by_text.entry_ref(reference).or_insert((place, false)).1 |= may_follow;
+            self.over_limit += 1;
         }
     }
 
@@ -37,11 +58,7 @@ impl References {
 
     /// In their order, each with whether it may be followed.
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, bool)> {
-        let mut all = vec![("", false); self.by_text.len()];
-        for (reference, &(place, may_follow)) in &self.by_text {
-            all[place] = (reference, may_follow);
-        }
-        all.into_iter()
+        self.in_order.iter().map(|(range, may_follow)| (&self.text[range.clone()], *may_follow))
     }
 }
 

@@ -105,7 +105,8 @@ impl<'a, Output: FnMut(&Record) -> io::Result<()>> Run<'a, Output> {
     fn start(&mut self, lease: Lease) {
         let (visit, visitor) = (Visit::new(lease, self.visitor.budget.claim()), self.visitor.clone());
         self.pages_left -= u64::from(visit.is_page());
-        self.visits.spawn(async move { visitor.visit(visit).await });
+        // Boxed, or its large state would be copied several times on its way into the task.
+        self.visits.spawn(Box::pin(async move { visitor.visit(visit).await }));
     }
 
     fn finish(&mut self, visit: Visit) -> Result<()> {

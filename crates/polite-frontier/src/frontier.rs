@@ -164,14 +164,15 @@ impl Frontier {
             if self.shared().is_cluster() {
                 return journal.cluster_writes().notes.push(note.to_vec());
             }
-            journal.write(Key::note(state.notes.len() as u64), Some(note.to_vec()));
-            state.notes.push(note.into());
+            let mut notes = self.shared().notes.write();
+            journal.write(Key::note(notes.len() as u64), Some(note.to_vec()));
+            notes.push(note.into());
         };
         self.shared().save(append).await
     }
 
     /// The notes after the first `skip`, the oldest first.
     pub fn notes(&self, skip: usize) -> Vec<Arc<[u8]>> {
-        self.shared().lock().notes.get(skip..).unwrap_or_default().to_vec()
+        self.shared().notes.read().get(skip..).unwrap_or_default().to_vec()
     }
 }

@@ -1,5 +1,6 @@
 //! Leases, and those for a robots.txt.
 
+use robots_policy::Timestamp;
 use url::Url;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -38,8 +39,8 @@ fn parse_stored(url: &str) -> Result<Url> {
 }
 
 impl Lease {
-    pub(crate) fn new(handle: &Handle, grant: Grant) -> Result<Self> {
-        let permit = Permit::new(handle, grant.lease, parse_stored(&grant.url)?);
+    pub(crate) fn new(handle: &Handle, grant: Grant, safe_until: Timestamp) -> Result<Self> {
+        let permit = Permit::new(handle, grant.lease, parse_stored(&grant.url)?, safe_until);
         Ok(match grant.target {
             Target::Page(page) => Self::Page(PageLease { permit, page }),
             Target::Robots(first_url) => {

@@ -1,14 +1,13 @@
 //! What both kinds of lease have: a URL, a time, and one way to end.
 
 use std::fmt;
-use std::time::Duration;
 
 use robots_policy::{Rules, Timestamp};
 use url::Url;
 
 use crate::address::{Address, without_credentials};
 use crate::clock::Reading;
-use crate::dispatch::leases::LeaseId;
+use crate::dispatch::leases::{GRACE_OF_A_RECALL, LeaseId};
 use crate::driver::receipts::Receipt;
 use crate::driver::shared::State;
 use crate::error::{Error, ErrorKind, Result};
@@ -16,14 +15,12 @@ use crate::handle::Handle;
 use crate::reply::{Fault, Reply};
 use crate::scheduler::Report;
 
-/// A lease that the crawl does not stay alive for has this long to answer, and looks this often whether it
-/// has been asked back.
-const GRACE_OF_A_RECALL: Duration = Duration::from_secs(1);
-
 pub(crate) struct Permit {
     handle: Handle,
     id: LeaseId,
     url: Url,
+    /// It is valid until then at least.
+    safe_until: Timestamp,
     is_finished: bool,
 }
 
@@ -34,8 +31,8 @@ impl fmt::Debug for Permit {
 }
 
 impl Permit {
-    pub(crate) fn new(handle: &Handle, id: LeaseId, url: Url) -> Self {
-        Self { handle: handle.clone(), id, url, is_finished: false }
+    pub(crate) fn new(handle: &Handle, id: LeaseId, url: Url, safe_until: Timestamp) -> Self {
+        Self { handle: handle.clone(), id, url, safe_until, is_finished: false }
     }
 
     pub(crate) fn id(&self) -> LeaseId {
@@ -55,6 +52,10 @@ impl Permit {
     }
 
     pub(crate) async fn expired(&self) {
+        // Most requests end long before, and so never need the lock.
+        if self.handle.clock.now() < self.safe_until {
+            tokio::time::sleep_until(self.handle.clock.instant(self.safe_until)).await;
+        }
         // In a cluster the time moves back with each renewal of the node's claim.
         while let Some(at) = self.handle.drive(|state, time| self.valid_until(state, time.now)) {
             tokio::time::sleep_until(self.handle.clock.instant(at)).await;

@@ -15,7 +15,7 @@ use crate::cluster::ownership::Ownership;
 use crate::commit::checkpoint;
 use crate::commit::journal::Journal;
 use crate::commit::recovery::Recovered;
-use crate::dispatch::leases::{Lease, LeaseId, Leases};
+use crate::dispatch::leases::{GRACE_OF_A_RECALL, Lease, LeaseId, Leases};
 use crate::dispatch::seat::Place;
 use crate::dispatch::turns::Dispatch;
 use crate::error::Result;
@@ -252,6 +252,11 @@ impl Scheduler {
     /// When a lease stops being valid as things stand.
     pub(crate) fn expiry(&self, lease: &Lease) -> Timestamp {
         (lease.started + self.settings().lease_time).min(self.wiring.ownership.leases_end_at())
+    }
+
+    /// A lease that is granted now neither expires nor is recalled before this time.
+    pub(crate) fn earliest_end_of_a_new_lease(&self, now: Timestamp) -> Timestamp {
+        (now + self.settings().lease_time.min(GRACE_OF_A_RECALL)).min(self.wiring.ownership.leases_end_at())
     }
 
     pub(crate) fn next_expiry(&self) -> Timestamp {

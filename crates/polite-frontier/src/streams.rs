@@ -26,7 +26,8 @@ pub struct Leases {
 }
 
 enum Next {
-    Grant(Grant),
+    /// With a time until which it is valid at least.
+    Grant(Grant, Timestamp),
     Yield,
     /// Nothing, until this time or the next event.
     Wait(Timestamp),
@@ -41,7 +42,7 @@ fn next(state: &mut State, now: Timestamp, cx: &Context<'_>) -> Next {
         return wind_down(state, now, cx);
     }
     let next = match state.scheduler.serve(now) {
-        Served::Grant(grant) => Next::Grant(grant),
+        Served::Grant(grant) => Next::Grant(grant, state.scheduler.earliest_end_of_a_new_lease(now)),
         Served::Yield => Next::Yield,
         Served::Nobody if state.is_winding_down(now) => return wind_down(state, now, cx),
         Served::Nobody => {
@@ -101,7 +102,7 @@ impl Stream for Leases {
                 self.wake_at(at, cx);
                 return Poll::Pending;
             }
-            Next::Grant(grant) => Some(Lease::new(&self.handle, grant)),
+            Next::Grant(grant, safe_until) => Some(Lease::new(&self.handle, grant, safe_until)),
             Next::End(ended) => ended.err().map(Err),
         };
         self.has_ended = !matches!(item, Some(Ok(_)));

@@ -1,12 +1,17 @@
 //! The leases that are out. A host has at most one, and has one exactly while its place is `Leased`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use robots_policy::Timestamp;
 
 use crate::host::pace::HANGS_AFTER;
 use crate::host::plan::Fetch;
 use crate::host::state::HostId;
+
+/// A lease that the crawl does not stay alive for has this long to answer, and looks this often whether it
+/// has been asked back.
+pub(crate) const GRACE_OF_A_RECALL: Duration = Duration::from_secs(1);
 
 /// Names a lease. Numbers are never reused, which makes a late `finish` harmless.
 pub(crate) type LeaseId = u64;
@@ -103,8 +108,6 @@ impl Leases {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

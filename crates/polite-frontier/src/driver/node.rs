@@ -163,7 +163,8 @@ impl Term<'_> {
         claimed.retain(|claim| is_current && ownership.claim(claim.partition));
         ownership.shed(renewal.share);
         let is_changing = ownership.is_changing();
-        state.has_news |= renewal.has_messages || renewal.notes > state.notes.len() as u64 || is_changing;
+        state.has_news |=
+            renewal.has_messages || renewal.notes > self.shared.notes.read().len() as u64 || is_changing;
         state.others = Some((renewal.last_commit, sent_at + renewal.next_work));
         state.is_started |= !is_changing;
         claimed
@@ -260,11 +261,11 @@ impl Term<'_> {
     }
 
     async fn read_notes(&self) -> Result<()> {
-        let known = self.shared.lock().notes.len();
-        let notes = restore::notes(self.cluster, known).await?;
-        let mut state = self.shared.lock();
-        let read_meanwhile = state.notes.len() - known;
-        state.notes.extend(notes.into_iter().skip(read_meanwhile));
+        let known = self.shared.notes.read().len();
+        let new = restore::notes(self.cluster, known).await?;
+        let mut notes = self.shared.notes.write();
+        let read_meanwhile = notes.len() - known;
+        notes.extend(new.into_iter().skip(read_meanwhile));
         Ok(())
     }
 }

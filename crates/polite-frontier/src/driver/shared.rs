@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use robots_policy::{Agent, Timestamp};
 use tokio::sync::Notify;
 
@@ -33,6 +33,8 @@ pub(crate) struct Shared {
     state: Mutex<State>,
     pub(crate) clock: Clock,
     pub(crate) agent: Agent,
+    /// Apart from the state, since a crawler looks for new ones at every page.
+    pub(crate) notes: RwLock<Vec<Arc<[u8]>>>,
     pub(super) storage: Storage,
     pub(super) writer: Notify,
     pub(super) resolver: Notify,
@@ -41,7 +43,6 @@ pub(crate) struct Shared {
 pub(crate) struct State {
     pub(crate) scheduler: Scheduler,
     last_reading: Reading,
-    pub(crate) notes: Vec<Arc<[u8]>>,
     pub(crate) redirects: KnownRedirects,
     is_sealed: bool,
     /// Calls to `add` that have more to add.
@@ -164,7 +165,6 @@ impl Shared {
         let state = State {
             scheduler,
             last_reading: clock.read(),
-            notes,
             redirects: KnownRedirects::default(),
             is_sealed: false,
             adding: 0,
@@ -181,6 +181,7 @@ impl Shared {
             state: Mutex::new(state),
             clock,
             agent,
+            notes: RwLock::new(notes),
             storage,
             writer: Notify::new(),
             resolver: Notify::new(),
