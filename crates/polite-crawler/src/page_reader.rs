@@ -165,7 +165,7 @@ impl PageReader<'_> {
         });
     }
 
-    fn read_refresh_header(&mut self) {
+    pub(crate) fn read_refresh_header(&mut self) {
         let Some(value) = self.exchange.response.headers.get(REFRESH) else { return };
         let value = percent_encoding::percent_encode(value.as_bytes(), &percent_encoding::AsciiSet::EMPTY)
             .to_string();

@@ -164,7 +164,7 @@ impl Visitor {
         let mut record = new_record(page, provenance, &findings.reply);
         if let Some((exchange, body)) = answer {
             record.time = exchange.sent_at;
-            if record.error.is_none() {
+            if !findings.reply.is_challenge() {
                 self.read_answer(page, (&exchange, body), (&mut record, &mut findings), claim).await?;
             }
             record.exchange = Some(Box::new(exchange));
@@ -180,7 +180,7 @@ impl Visitor {
         claim: &mut Claim,
     ) -> Result<()> {
         let (agent, role) = (self.frontier.agent(), Provenance::of(lease.data()).role);
-        let content = describe(record, exchange, body, agent);
+        let content = record.error.is_none().then(|| describe(record, exchange, body, agent));
         let Findings { reply, harvest, .. } = findings;
         let mut reader = PageReader {
             scope: &self.scope,
@@ -191,6 +191,11 @@ impl Visitor {
             exchange,
             record,
             harvest,
+        };
+        let Some(content) = content else {
+            // The page has run out of tries, but a browser would still follow this.
+            reader.read_refresh_header();
+            return Ok(());
         };
         if let Some(target) = lease.redirect(reply) {
             return reader.follow_redirect(target).await;

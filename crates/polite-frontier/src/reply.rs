@@ -232,7 +232,8 @@ impl Reply {
         matches!(self.status, Some(429 | 503)) || self.is_challenge()
     }
 
-    pub(crate) fn is_challenge(&self) -> bool {
+    /// Whether the answer is a bot challenge. Follow nothing that it leads to.
+    pub fn is_challenge(&self) -> bool {
         matches!(self.fault, Some(Fault::Challenge))
     }
 

@@ -21,7 +21,9 @@ pub(super) fn read(path: &Path) -> Result<JarsBySite> {
         return Err(invalid("is over 64 MiB".into()));
     }
     let (jars, expired) = parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(invalid)?;
-    if expired > 0 {
+    if jars.is_empty() {
+        tracing::warn!("the cookie file {path:?} has no cookies");
+    } else if expired > 0 {
         tracing::warn!("{expired} of the cookies in {path:?} have expired, and are not sent");
     }
     Ok(jars)
@@ -64,6 +66,9 @@ fn parse_line(line: &str) -> Result<(Url, Cookie<'static>), &'static str> {
     let template = if expiry > 0.0 { format!("name=; Max-Age={seconds_left}") } else { "name=".into() };
     let mut cookie = RawCookie::parse(template).or(Err(bad_host))?;
     let value = value.first().copied().unwrap_or_default();
+    if name.is_empty() {
+        return Err("needs a name in field 6");
+    }
     if name.chars().chain(value.chars()).any(char::is_control) {
         return Err("has a control character or too many fields");
     }

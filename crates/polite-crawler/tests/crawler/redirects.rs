@@ -113,10 +113,11 @@ async fn a_refresh_counts_on_any_answer() {
     let site = Site::start(|hit| match hit.path.as_str() {
         "/" => response(200, "Content-Type: text/plain\r\nRefresh: 0; url=/missing\r\n", "wait"),
         "/missing" => response(404, "Refresh: 0; url=/gone\r\n", ""),
-        "/gone" => response(410, "", "<meta http-equiv=refresh content='0;/end'><a href=/no>"),
+        "/gone" => response(410, "", "<meta http-equiv=refresh content='0;/busy'><a href=/no>"),
+        "/busy" => response(503, "Retry-After: 0\r\nRefresh: 0; url=/end\r\n", ""),
         _ => html(""),
     })
     .await;
     site.crawl(|it| it).await;
-    assert_eq!(site.paths(), ["/", "/missing", "/gone", "/end"]);
+    assert_eq!(site.paths(), ["/", "/missing", "/gone", "/busy", "/busy", "/busy", "/busy", "/end"]);
 }
