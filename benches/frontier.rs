@@ -88,29 +88,28 @@ async fn first_page() -> anyhow::Result<()> {
 /// `frontier add` beside awk. It needs `cargo build --release` first.
 fn command() -> anyhow::Result<()> {
     let (folder, binary) = (tempfile::tempdir()?, std::env::current_exe()?.with_file_name("../frontier"));
-    let list = folder.path().join("urls");
-    std::fs::write(&list, batches(MILLION, 10_000).flatten().map(|url| url + "\n").collect::<String>())?;
-    let time = |command: &mut Command| -> anyhow::Result<f64> {
+    let (list, table) = (folder.path().join("urls"), folder.path().join("rows.csv"));
+    let urls = || batches(MILLION, 10_000).flatten();
+    std::fs::write(&list, urls().map(|url| url + "\n").collect::<String>())?;
+    let rows = urls().enumerate().map(|(id, url)| format!("{id},{url},Product {id}\n"));
+    std::fs::write(&table, "id,url,name\n".to_owned() + &rows.collect::<String>())?;
+    let time = |command: &mut Command, input: &Path| -> anyhow::Result<f64> {
         let (output, start) = (File::create(folder.path().join("output"))?, Instant::now());
-        ensure!(
-            command
-                .arg(&list)
-                .stdout(output)
-                .status()
-                .with_context(|| format!("{command:?} cannot run"))?
-                .success()
-        );
+        let status = command.arg(input).stdout(output.try_clone()?).stderr(output).status();
+        ensure!(status.with_context(|| format!("{command:?} cannot run"))?.success());
         Ok(start.elapsed().as_secs_f64())
     };
-    let (mut awk, mut ours) = (Vec::new(), Vec::new());
-    for round in 0..5 {
-        awk.push(time(Command::new("awk").arg("!seen[$0]++"))?);
-        ours.push(time(
-            Command::new(&binary).args(["add", "--state"]).arg(folder.path().join(round.to_string())),
-        )?);
+    let add =
+        |input| time(Command::new(&binary).args(["add", "--state"]).arg(tempfile::tempdir()?.path()), input);
+    let (mut awk, mut lines, mut rows) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..5 {
+        awk.push(time(Command::new("awk").arg("!seen[$0]++"), &list)?);
+        lines.push(add(&list)?);
+        rows.push(add(&table)?);
     }
-    let (awk, ours) = (median(awk), median(ours));
-    println!("frontier add: {ours:.2} s, awk: {awk:.2} s, {:.2} times as long", ours / awk);
+    let [awk, lines, rows] = [awk, lines, rows].map(median);
+    println!("frontier add: {lines:.2} s, awk: {awk:.2} s, {:.2} times as long", lines / awk);
+    println!("the same URLs as CSV rows: {rows:.2} s, {:.2} times as long as lines", rows / lines);
     Ok(())
 }
 

@@ -5,33 +5,16 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use polite_frontier::{Frontier, Lease, Reply, Request};
+use polite_frontier::{Fetched, Frontier, Lease, Request, ReqwestClient};
 use tokio::sync::Mutex;
-use url::Url;
-
-async fn fetch(client: &reqwest::Client, url: &Url) -> (Reply, Vec<u8>) {
-    let mut response = match client.get(url.clone()).send().await {
-        Ok(response) => response,
-        Err(error) => return (Reply::failed(format_args!("{:#}", anyhow::anyhow!(error))), Vec::new()),
-    };
-    let (reply, mut body) = (Reply::new(response.url(), response.status(), response.headers()), Vec::new());
-    loop {
-        match response.chunk().await {
-            Ok(Some(chunk)) if body.len() < 10 << 20 => body.extend(chunk),
-            Ok(_) => return (reply, body),
-            Err(error) => return (reply.broke_off(error), body),
-        }
-    }
-}
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds anywhere")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    // Redirects must go back through the frontier, so the client follows none.
-    let client =
-        reqwest::Client::builder().user_agent("examplebot").redirect(reqwest::redirect::Policy::none());
-    let client = client.timeout(Duration::from_secs(60)).build()?;
+    let client = ReqwestClient::new(
+        reqwest::Client::builder().user_agent("examplebot").timeout(Duration::from_secs(60)),
+    )?;
     let frontier = Frontier::builder("examplebot").max_in_flight(4).in_memory().await?;
 
     // Each row's own data rides on its URL. The end of the rows seals the frontier.
@@ -49,9 +32,9 @@ async fn main() -> anyhow::Result<()> {
     // The sink takes two rows a second. While all 4 workers wait for it, no lease is asked for.
     let sink = Mutex::new(tokio::time::interval(Duration::from_millis(500)));
     let pages = frontier.leases().try_for_each_concurrent(4, async |lease| {
-        let (reply, body) = fetch(&client, lease.url()).await;
+        let Fetched { reply, body, .. } = client.fetch(&lease).await;
         match lease {
-            Lease::Robots(lease) => lease.finish(reply.body(body)).await,
+            Lease::Robots(lease) => lease.finish(reply).await,
             Lease::Page(lease) => {
                 let target = lease.redirect(&reply);
                 if let (Some(status), None) = (reply.status(), reply.failure()) {

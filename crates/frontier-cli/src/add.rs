@@ -1,50 +1,90 @@
 //! `frontier add`, and the `--seeds` of a crawl.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
+use polite_crawler::{Batch, Row};
+use polite_frontier::ErrorKind;
+
+use crate::args::Add;
 use crate::control::ControlClient;
+use crate::failure::has_kind;
 use crate::lists::List;
-use crate::query::{Answer, Query, Tally};
-use crate::state::State;
+use crate::query::{Addition, Answer, Query, Tally};
+use crate::terminal::say;
+
+/// What can be added of a batch, the number of the line of each, and the lines that are bad already.
+fn prepare(batch: Batch) -> (Addition, Vec<u64>, Vec<(u64, String)>) {
+    match batch {
+        Batch::Rows(rows) => {
+            let bad = rows.iter().filter_map(|row| Some((row.line(), row.problem()?.to_owned()))).collect();
+            let numbers = rows.iter().map(Row::line).collect();
+            (Addition::Rows(rows), numbers, bad)
+        }
+        Batch::Urls(lines) => {
+            let (mut numbers, mut urls, mut bad) = (Vec::new(), Vec::new(), Vec::new());
+            for line in lines {
+                match line.text {
+                    Ok(url) => {
+                        numbers.push(line.number);
+                        urls.push(url);
+                    }
+                    Err(why) => bad.push((line.number, why.to_owned())),
+                }
+            }
+            (Addition::Urls(urls), numbers, bad)
+        }
+    }
+}
 
 /// Adds a whole list, and returns what came of it and how many of its lines were bad.
-pub(crate) async fn feed(mut list: List, client: &mut ControlClient) -> anyhow::Result<(Tally, usize)> {
+pub(crate) async fn feed(
+    mut list: List,
+    client: &mut ControlClient,
+    keeps_scope: bool,
+) -> anyhow::Result<(Tally, usize)> {
     let (mut total, mut bad_lines) = (Tally::default(), 0);
-    while let Some(lines) = list.next().await? {
-        let (mut numbers, mut urls, mut bad) = (Vec::new(), Vec::new(), Vec::new());
-        for line in lines {
-            match line.text {
-                Ok(url) => {
-                    numbers.push(line.number);
-                    urls.push(url);
-                }
-                Err(why) => bad.push((line.number, why.to_owned())),
-            }
-        }
-        if let Answer::Added(tally) = client.ask(&Query::Add(urls)).await? {
+    while let Some(batch) = list.next().await? {
+        let (addition, numbers, mut bad) = prepare(batch);
+        if let Answer::Added(tally) = client.ask(&Query::Add { addition, keeps_scope }).await? {
             (total.new, total.duplicate) = (total.new + tally.new, total.duplicate + tally.duplicate);
             total.forwarded += tally.forwarded;
-            bad.extend(
-                tally
-                    .refused
-                    .into_iter()
-                    .filter_map(|(at, why)| Some((*numbers.get(at)?, format!("not a URL to crawl: {why}")))),
-            );
+            let complaint =
+                |(at, why): (usize, String)| Some((*numbers.get(at)?, format!("not a URL to crawl: {why}")));
+            bad.extend(tally.refused.into_iter().filter_map(complaint));
         }
-        bad.sort();
+        // A bad row is refused too, and its own problem says more.
+        bad.sort_by_key(|&(number, _)| number);
+        bad.dedup_by_key(|&mut (number, _)| number);
         bad.iter().for_each(|(number, why)| list.complain(*number, why));
         bad_lines += bad.len();
     }
     Ok((total, bad_lines))
 }
 
-pub(crate) async fn run(state: State, file: Option<PathBuf>) -> anyhow::Result<ExitCode> {
-    let list = List::open(file.as_deref())?;
-    let mut client = ControlClient::open(state, true).await?;
-    let fed = feed(list, &mut client).await;
+/// Returns whether the crawl is new, too.
+async fn open_or_start(args: &Add) -> anyhow::Result<(ControlClient, bool)> {
+    match ControlClient::open(args.state.parse()?, false).await {
+        Err(error) if has_kind(&error, ErrorKind::NotFound) => {
+            Ok((ControlClient::open(args.state.parse()?, true).await?, true))
+        }
+        opened => Ok((opened?, false)),
+    }
+}
+
+pub(crate) async fn run(args: Add) -> anyhow::Result<ExitCode> {
+    args.state.parse()?;
+    let mut list = List::open(args.file.as_deref(), args.url_column.as_deref())?;
+    list.check().await?;
+    let (mut client, is_new) = open_or_start(&args).await?;
+    let fed = feed(list, &mut client, args.keep_scope).await;
     client.close().await?;
+    if is_new {
+        say(format_args!(
+            "started a new crawl in {}; `frontier crawl` fetches it",
+            args.state.parse()?.place()
+        ));
+    }
     let (Tally { new, duplicate, forwarded, .. }, refused) = fed?;
     let sent = if forwarded > 0 {
         format!(", {forwarded} saved for the cluster's nodes to sort")

@@ -1,16 +1,17 @@
 //! Every command and flag, with its help.
 
-use std::net::SocketAddr;
+mod crawl;
+mod groups;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub(crate) use crawl::{Crawl, Scope};
+pub(crate) use groups::{Names, Network, StateArg};
 use serde::{Deserialize, Serialize};
 
-use crate::state::State;
-use crate::units::{self, Resolve};
-
-const DEFAULT_AGENT: &str = "polite-frontier";
+use crate::units;
 
 /// A polite, crash-safe web crawler and a robots.txt checker.
 #[derive(Parser)]
@@ -41,19 +42,17 @@ pub(crate) enum Command {
 Examples:
   frontier crawl example.com --contact https://me.example/bot --output pages.jsonl
   frontier crawl --scope prefix https://example.com/docs/ --warc archive --requisites
-  cut -f1 list.tsv | frontier crawl --seeds - --max-depth 0 --body
+  frontier crawl --seeds rows.csv --max-depth 0 --body --output pages.jsonl
+  frontier crawl example.com --revisit 1h..30d --max-time 50m --request-log requests.jsonl
   frontier crawl --state postgres://crawler@db/crawls --max-wait forever
 
 The same command resumes. HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE apply.")]
     Crawl(Box<Crawl>),
-    /// Queue URLs, one to a line, and put their hosts in the crawl's scope
-    #[command(after_help = "Example:\n  frontier add --state news urls.txt")]
-    Add {
-        #[command(flatten)]
-        state: StateArg,
-        /// The list [default: standard input]
-        file: Option<PathBuf>,
-    },
+    /// Queue a list of URLs, or the rows of CSV, TSV or JSON Lines, and put their hosts in the crawl's scope
+    #[command(
+        after_help = "Examples:\n  frontier add --state news urls.txt\n  frontier add products.csv --url-column link --keep-scope"
+    )]
+    Add(Add),
     /// Show a crawl's figures, the hosts that wait, and a cluster's nodes
     #[command(after_help = "Example:\n  frontier status --json | jq .queued")]
     Status {
@@ -62,6 +61,14 @@ The same command resumes. HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_C
         /// Print one JSON object
         #[arg(long)]
         json: bool,
+    },
+    /// Print the crawl's URLs, one to a line
+    #[command(after_help = "Example:\n  frontier list --fate failed --host example.com --json")]
+    List {
+        #[command(flatten)]
+        state: StateArg,
+        #[command(flatten)]
+        listing: Listing,
     },
     /// Say why a URL was, will be or will not be fetched
     #[command(after_help = "Example:\n  frontier explain https://example.com/private/")]
@@ -73,6 +80,9 @@ The same command resumes. HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_C
         /// Also print the stored robots.txt
         #[arg(long)]
         robots_txt: bool,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
     },
     /// Show one host, and pause, resume or slow it
     #[command(
@@ -84,6 +94,23 @@ The same command resumes. HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_C
         #[command(flatten)]
         orders: Orders,
     },
+    /// Show the saved scope, and change its patterns, even while the crawl runs
+    #[command(after_help = "\
+Examples:
+  frontier scope --exclude '/calendar/' --exclude '[?&]sort='
+  frontier scope --no-exclude
+
+The patterns that you give replace the saved ones. Queued links that no longer pass are set aside, and come back once \
+they do. Seeds and rows are exempt.")]
+    Scope {
+        #[command(flatten)]
+        state: StateArg,
+        #[command(flatten)]
+        patterns: Patterns,
+    },
+    /// Make one HTML page of what request logs show, with each gap against its host's delay
+    #[command(after_help = "Example:\n  frontier report requests.jsonl --host example.com -o report.html")]
+    Report(Report),
     /// Check URLs against a robots.txt, or lint one
     #[command(subcommand)]
     Robots(RobotsCommand),
@@ -105,193 +132,6 @@ The same command resumes. HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_C
     },
 }
 
-#[derive(Args)]
-pub(crate) struct StateArg {
-    /// The folder or postgres:// URL that holds the crawl
-    #[arg(long, value_name = "FOLDER|URL", default_value = "frontier-state")]
-    state: PathBuf,
-}
-
-impl StateArg {
-    pub(crate) fn parse(&self) -> anyhow::Result<State> {
-        State::of(self.state.clone())
-    }
-}
-
-#[derive(Args)]
-pub(crate) struct Names {
-    /// The name that robots.txt files know the crawler by
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT)]
-    pub(crate) agent: String,
-    /// A name whose rules apply if the agent has none; may repeat
-    #[arg(long, value_name = "NAME")]
-    pub(crate) fallback_agent: Vec<String>,
-}
-
-impl Names {
-    pub(crate) fn frontier(&self) -> polite_frontier::Builder {
-        self.fallback_agent.iter().fold(polite_frontier::Frontier::builder(&self.agent), |builder, name| {
-            builder.fallback_agent(name)
-        })
-    }
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Scope {
-    /// The seeds' host names and their www. twins
-    Host,
-    /// The seeds' registrable domains, with all subdomains
-    Domain,
-    /// Under each seed's path, up to its last slash
-    Prefix,
-    /// Anywhere
-    Any,
-}
-
-#[derive(Args)]
-pub(crate) struct Crawl {
-    /// Where to start; a bare example.com is https
-    #[arg(value_name = "SEED_URL")]
-    pub(crate) seed_urls: Vec<String>,
-    /// Read more seeds from a file as they arrive; - is standard input
-    #[arg(long, value_name = "FILE")]
-    pub(crate) seeds: Option<PathBuf>,
-    #[command(flatten)]
-    pub(crate) state: StateArg,
-    /// End once nothing can be fetched this soon; `forever` never ends
-    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = units::duration_or_forever)]
-    pub(crate) max_wait: Duration,
-    /// Queue the URLs that failed again
-    #[arg(long)]
-    pub(crate) retry_failed: bool,
-    /// Fetch each page again, conditionally, once it is this old
-    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
-    pub(crate) revisit: Option<Duration>,
-    /// How long after this node falls silent a cluster takes over its hosts
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = units::duration)]
-    pub(crate) takeover: Duration,
-
-    #[command(flatten, next_help_heading = "Identity")]
-    pub(crate) names: Names,
-    /// Where site owners can reach you; it goes in the User-Agent
-    #[arg(long, value_name = "URL|MAIL", conflicts_with = "user_agent")]
-    pub(crate) contact: Option<String>,
-    /// The whole User-Agent header
-    #[arg(long, value_name = "TEXT")]
-    pub(crate) user_agent: Option<String>,
-    /// Send this header to the origins of the seeds on the command line; may repeat
-    #[arg(long, value_name = "'NAME: VALUE'")]
-    pub(crate) header: Vec<String>,
-    /// Send the headers to this host name too, or with * to all; may repeat
-    #[arg(long, value_name = "HOST", requires = "header")]
-    pub(crate) header_for: Vec<String>,
-    /// Start with the cookies in this file, in the format of curl and Wget
-    #[arg(long, value_name = "FILE", conflicts_with = "no_cookies")]
-    pub(crate) cookies: Option<PathBuf>,
-    /// Keep and send no cookies
-    #[arg(long)]
-    pub(crate) no_cookies: bool,
-
-    /// The least rest between requests to a host; longer for a slow one, unless 0
-    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = units::duration, help_heading = "Pace")]
-    pub(crate) delay: Duration,
-    /// Requests per second of the whole crawl
-    #[arg(long, value_name = "N", help_heading = "Pace")]
-    pub(crate) max_rate: Option<f64>,
-    /// Requests in flight to hosts that share an IP address
-    #[arg(long, value_name = "N", default_value_t = 4, help_heading = "Pace")]
-    pub(crate) max_per_address: u32,
-    /// Requests in flight over all hosts [default: as many as the open files allow, up to 8192]
-    #[arg(long, value_name = "N", help_heading = "Pace")]
-    pub(crate) concurrency: Option<usize>,
-
-    /// Which links to follow [default: host]
-    #[arg(long, ignore_case = true, help_heading = "Scope, saved with the crawl")]
-    pub(crate) scope: Option<Scope>,
-    /// Follow only links that match; may repeat
-    #[arg(long, value_name = "REGEX", help_heading = "Scope, saved with the crawl")]
-    pub(crate) include: Vec<String>,
-    /// Follow no link that matches; may repeat
-    #[arg(long, value_name = "REGEX", help_heading = "Scope, saved with the crawl")]
-    pub(crate) exclude: Vec<String>,
-    /// Links from a seed; 0 fetches only the seeds
-    #[arg(long, value_name = "N", help_heading = "Scope, saved with the crawl")]
-    pub(crate) max_depth: Option<u32>,
-    /// Do not read the sitemaps and feeds that robots.txt names or pages link to
-    #[arg(long, help_heading = "Scope, saved with the crawl")]
-    pub(crate) no_sitemaps: bool,
-    /// Also fetch what pages load: styles, scripts, images, fonts and media
-    #[arg(long, help_heading = "Scope, saved with the crawl")]
-    pub(crate) requisites: bool,
-    /// Take this parameter out of every link, such as sid or utm_*; may repeat
-    #[arg(long, value_name = "NAME", help_heading = "Scope, saved with the crawl")]
-    pub(crate) strip_param: Vec<String>,
-    /// Follow links in spite of nofollow; robots.txt still binds
-    #[arg(long, help_heading = "Scope, saved with the crawl")]
-    pub(crate) ignore_nofollow: bool,
-
-    /// End this run after so many pages
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    pub(crate) max_pages: Option<u64>,
-    /// Leave the rest of a host's pages queued once it has this many, over all runs
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    pub(crate) max_pages_per_host: Option<u32>,
-    /// The same for all hosts of a registrable domain together
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    pub(crate) max_pages_per_domain: Option<u32>,
-    /// Contact only this many hosts of a registrable domain, and leave the others' pages queued
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    pub(crate) max_hosts_per_domain: Option<u32>,
-    /// The memory for all bodies, sitemaps and links; when it is spent, reading waits
-    #[arg(long, value_name = "SIZE", default_value = "512MiB", value_parser = units::size, help_heading = "Limits")]
-    pub(crate) body_memory: usize,
-    /// Cut a body off at this size, after decompression
-    #[arg(long, value_name = "SIZE", default_value = "10MiB", value_parser = units::size, help_heading = "Limits")]
-    pub(crate) max_body: usize,
-    /// The time allowed for a whole response
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = units::duration, help_heading = "Limits")]
-    pub(crate) timeout: Duration,
-
-    /// Append the JSON lines to a file [default: standard output]
-    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
-    pub(crate) output: Option<PathBuf>,
-    /// Put each page's decoded body in its line
-    #[arg(long, help_heading = "Output")]
-    pub(crate) body: bool,
-    /// Also archive requests and responses as WARC files
-    #[arg(long, value_name = "FOLDER", help_heading = "Output")]
-    pub(crate) warc: Option<PathBuf>,
-    /// Serve Prometheus metrics, such as on 127.0.0.1:9100
-    #[arg(long, value_name = "ADDRESS", help_heading = "Output")]
-    pub(crate) metrics: Option<SocketAddr>,
-
-    #[command(flatten, next_help_heading = "Network")]
-    pub(crate) network: Network,
-}
-
-#[derive(Args)]
-pub(crate) struct Network {
-    /// Dial this address for a host and port, even a private one; may repeat
-    #[arg(long, value_name = "HOST:PORT:ADDRESS", value_parser = units::resolve)]
-    resolve: Vec<Resolve>,
-    /// Ask this DNS server in place of the system's, such as 192.0.2.53 or 127.0.0.1:5353; may repeat
-    #[arg(long, value_name = "ADDRESS", value_parser = units::name_server)]
-    dns: Vec<SocketAddr>,
-    /// Let links and redirects lead to loopback and private addresses
-    #[arg(long)]
-    allow_private: bool,
-}
-
-impl Network {
-    pub(crate) fn apply(&self, builder: polite_crawler::Builder) -> polite_crawler::Builder {
-        let builder = self.dns.iter().fold(builder, |builder, &server| builder.dns(server));
-        let all = self.resolve.iter().flat_map(|it| it.addresses.iter().map(move |&address| (it, address)));
-        all.fold(builder.allow_private(self.allow_private), |builder, (it, address)| {
-            builder.resolve(&it.host, it.port, address)
-        })
-    }
-}
-
 #[derive(Args, Serialize, Deserialize)]
 pub(crate) struct Orders {
     /// The host name
@@ -311,6 +151,85 @@ pub(crate) struct Orders {
     /// Queue its URLs that were set aside as a trap
     #[arg(long, conflicts_with = "forget")]
     pub(crate) release: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Add {
+    #[command(flatten)]
+    pub(crate) state: StateArg,
+    /// The list or the rows [default: standard input]
+    pub(crate) file: Option<PathBuf>,
+    /// The column or key that has the URL [default: url]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) url_column: Option<String>,
+    /// Fetch these URLs, but do not put their hosts in the scope
+    #[arg(long)]
+    pub(crate) keep_scope: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+pub(crate) enum Fate {
+    /// Waiting or in flight
+    Queued,
+    /// Answered
+    Done,
+    /// Disallowed by robots.txt
+    Denied,
+    /// Out of tries, or unreachable
+    Failed,
+    /// The same page as another, by Clean-param
+    Folded,
+    /// Taken for a trap, or excluded
+    #[value(alias = "set_aside", alias = "set aside")]
+    SetAside,
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub(crate) struct Listing {
+    /// Only the URLs with this fate; may repeat
+    #[arg(long, ignore_case = true, value_delimiter = ',')]
+    pub(crate) fate: Vec<Fate>,
+    /// Only the URLs of this host name
+    #[arg(long, value_name = "NAME")]
+    pub(crate) host: Option<String>,
+    /// Print a JSON object for each
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub(crate) struct Patterns {
+    /// Follow no link that matches; may repeat
+    #[arg(long, value_name = "REGEX")]
+    pub(crate) exclude: Vec<String>,
+    /// Follow only links that match; may repeat
+    #[arg(long, value_name = "REGEX")]
+    pub(crate) include: Vec<String>,
+    /// Lift every --exclude
+    #[arg(long, conflicts_with = "exclude")]
+    pub(crate) no_exclude: bool,
+    /// Lift every --include
+    #[arg(long, conflicts_with = "include")]
+    pub(crate) no_include: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Report {
+    /// Files that --request-log wrote, such as one from each node
+    #[arg(value_name = "LOG", required = true)]
+    pub(crate) logs: Vec<PathBuf>,
+    /// Only the requests to this host name, with a list of them
+    #[arg(long, value_name = "NAME")]
+    pub(crate) host: Option<String>,
+    /// Write the page to a file [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]

@@ -1,7 +1,7 @@
 //! Reaching a crawl: through its socket while it runs, and otherwise by opening its state.
 //!
 //! The socket is `control/socket` in the state folder, and only the owner may enter `control`. Each
-//! connection carries one query and one answer, as JSON. That form is private to one release.
+//! connection carries one query and its answer, as lines of JSON. That form is private to one release.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
@@ -12,12 +12,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use futures::StreamExt;
 use polite_crawler::Crawler;
 use polite_frontier::{ErrorKind, Frontier};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::failure::{Usage, has_kind, is_usage};
+use crate::failure::{Usage, describe, has_kind, is_usage};
 use crate::query::{Answer, Query};
 use crate::state::State;
 
@@ -79,23 +80,73 @@ impl Drop for Server {
 async fn serve(mut stream: UnixStream, crawler: Crawler) -> io::Result<()> {
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes).await?;
-    let answer: Wire = match serde_json::from_slice::<Query>(&bytes) {
-        Err(_) => Err(("the running crawl is of another release; use that release's binary".into(), false)),
-        Ok(query) => match query.answer(&crawler).await {
-            // Hanging up makes the asker open the folder itself.
-            Err(error) if has_kind(&error, ErrorKind::Closed) => return Ok(()),
-            answer => answer.map_err(|error| (format!("{error:#}"), is_usage(&error))),
-        },
+    let Ok(query) = serde_json::from_slice::<Query>(&bytes) else {
+        return send(
+            &mut stream,
+            &Err(("the running crawl is of another release; use that release's binary".into(), false)),
+        )
+        .await;
     };
-    stream.write_all(&serde_json::to_vec(&answer)?).await
+    let mut answers = query.answer(&crawler);
+    while let Some(answer) = answers.next().await {
+        match answer {
+            Ok(answer) => send(&mut stream, &Ok(answer)).await?,
+            // Hanging up makes the asker open the folder itself.
+            Err(error) if has_kind(&error, ErrorKind::Closed) => break,
+            Err(error) => return send(&mut stream, &Err((describe(&error), is_usage(&error)))).await,
+        }
+    }
+    Ok(())
 }
 
-async fn call(folder: &Path, query: &Query) -> io::Result<Wire> {
-    let (mut stream, mut bytes) = (connect(folder).await?, Vec::new());
-    stream.write_all(&serde_json::to_vec(query)?).await?;
-    stream.shutdown().await?;
-    stream.read_to_end(&mut bytes).await?;
-    Ok(serde_json::from_slice(&bytes)?)
+async fn send(stream: &mut UnixStream, answer: &Wire) -> io::Result<()> {
+    stream.write_all(&[&serde_json::to_vec(answer)?[..], b"\n"].concat()).await
+}
+
+/// The answer to a query, as it comes from a running crawl.
+struct Call(BufReader<UnixStream>);
+
+impl Call {
+    /// Returns the answer's first part too.
+    async fn begin(folder: &Path, query: &Query) -> io::Result<(Self, Wire)> {
+        let mut stream = connect(folder).await?;
+        stream.write_all(&serde_json::to_vec(query)?).await?;
+        stream.shutdown().await?;
+        let mut call = Self(BufReader::new(stream));
+        let first = call.next().await?;
+        Ok((call, first))
+    }
+
+    async fn next(&mut self) -> io::Result<Wire> {
+        let mut line = Vec::new();
+        self.0.read_until(b'\n', &mut line).await?;
+        Ok(serde_json::from_slice(&line)?)
+    }
+
+    /// Prints the parts from `answer` on, and returns the rest.
+    async fn finish(mut self, mut answer: Wire) -> anyhow::Result<Answer> {
+        loop {
+            match answer {
+                Ok(Answer::Part(text)) => io::stdout().write_all(text.as_bytes())?,
+                Ok(rest) => return Ok(rest),
+                Err((message, true)) => return Err(Usage(message).into()),
+                Err((message, false)) => return Err(anyhow!(message)),
+            }
+            answer =
+                self.next().await.map_err(|_| anyhow!("the crawl ended before all was listed; ask again"))?;
+        }
+    }
+}
+
+/// Prints any parts of the answer, and returns the rest.
+async fn ask_here(crawler: &Crawler, query: &Query) -> anyhow::Result<Answer> {
+    let mut answers = query.answer(crawler);
+    loop {
+        match answers.next().await.context("the query has no answer")?? {
+            Answer::Part(text) => io::stdout().write_all(text.as_bytes())?,
+            rest => return Ok(rest),
+        }
+    }
 }
 
 /// Puts queries to a crawl that this process has opened, or that another is running.
@@ -124,16 +175,16 @@ impl ControlClient {
         }
     }
 
+    /// Prints any parts of the answer, and returns the rest.
     pub(crate) async fn ask(&mut self, query: &Query) -> anyhow::Result<Answer> {
         let mut tries = 1;
         loop {
             let folder = match self {
-                Self::Here(crawler) => return query.answer(crawler).await,
+                Self::Here(crawler) => return ask_here(crawler, query).await,
                 Self::Running(folder) => folder.clone(),
             };
-            match call(&folder, query).await {
-                Ok(Err((message, true))) => return Err(Usage(message).into()),
-                Ok(answer) => return answer.map_err(|(message, _)| anyhow!(message)),
+            match Call::begin(&folder, query).await {
+                Ok((call, first)) => return call.finish(first).await,
                 Err(error) if tries == TRIES => {
                     return Err(anyhow!("{error}")).context("the running crawl does not answer");
                 }

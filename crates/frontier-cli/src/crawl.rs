@@ -2,6 +2,7 @@
 
 mod closing;
 mod progress;
+mod setup;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -9,79 +10,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures::future::pending;
-use polite_crawler::{Builder, Crawler, JsonLines, Kind, Record, Warc, parse_seed};
+use polite_crawler::{Crawler, JsonLines, Kind, Record, Warc, parse_seed};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::args::{Crawl, Scope};
+use crate::args::Crawl;
 use crate::control::{ControlClient, Server};
-use crate::failure::Usage;
 use crate::lists::List;
 use crate::state::State;
 use crate::terminal::{PROGRESS, say};
 
-/// The limit of open files is raised to this, if the system allows. It is enough for any concurrency.
-const OPEN_FILES: u64 = 1 << 20;
 /// A second signal within this time is taken for an echo of the first.
 const ECHO: Duration = Duration::from_millis(50);
-
-/// Applies a setting if its flag was given.
-fn given<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
-    match value {
-        Some(value) => set(builder, value),
-        None => builder,
-    }
-}
-
-/// Returns the limit that is then in force, if it can be read.
-fn raise_open_files() -> Option<usize> {
-    let limit = rlimit::increase_nofile_limit(OPEN_FILES).or_else(|_| rlimit::Resource::NOFILE.get_soft());
-    limit.ok().map(|files| files.min(OPEN_FILES) as usize)
-}
-
-fn builder(args: &Crawl, create: bool) -> anyhow::Result<Builder> {
-    let mut frontier = args.names.frontier().create(create).delay(args.delay).max_wait(args.max_wait);
-    frontier = frontier.max_per_address(args.max_per_address).takeover(args.takeover);
-    frontier = frontier.lease_time(Duration::from_mins(4).saturating_add(args.timeout));
-    frontier = given(frontier, args.max_rate, polite_frontier::Builder::max_rate);
-    frontier = given(frontier, args.revisit, polite_frontier::Builder::revisit_after);
-    frontier = given(frontier, args.max_pages_per_host, polite_frontier::Builder::max_pages_per_host);
-    frontier = given(frontier, args.max_pages_per_domain, polite_frontier::Builder::max_pages_per_domain);
-    frontier = given(frontier, args.max_hosts_per_domain, polite_frontier::Builder::max_hosts_per_domain);
-
-    let scope = args.scope.map(|scope| match scope {
-        Scope::Host => polite_crawler::Scope::Host,
-        Scope::Domain => polite_crawler::Scope::Domain,
-        Scope::Prefix => polite_crawler::Scope::Prefix,
-        Scope::Any => polite_crawler::Scope::Any,
-    });
-    let mut crawler = args.network.apply(Crawler::builder(frontier)).body_memory(args.body_memory);
-    crawler = given(crawler, args.concurrency, Builder::concurrency);
-    crawler = given(crawler, raise_open_files(), Builder::open_files);
-    crawler = crawler.max_body(args.max_body).timeout(args.timeout).metrics(args.metrics.is_some());
-    crawler = given(crawler, scope, Builder::scope);
-    crawler = given(crawler, args.max_depth, Builder::max_depth);
-    crawler = given(crawler, args.no_sitemaps.then_some(false), Builder::sitemaps);
-    crawler = given(crawler, args.max_pages, Builder::max_pages);
-    crawler = given(crawler, args.contact.as_deref(), Builder::contact);
-    crawler = given(crawler, args.user_agent.as_deref(), Builder::user_agent);
-    crawler = args.include.iter().fold(crawler, |crawler, pattern| crawler.include(pattern));
-    crawler = args.exclude.iter().fold(crawler, |crawler, pattern| crawler.exclude(pattern));
-    crawler = args.strip_param.iter().fold(crawler, |crawler, name| crawler.strip_param(name));
-    crawler = given(crawler, args.requisites.then_some(true), Builder::requisites);
-    crawler = given(crawler, args.ignore_nofollow.then_some(true), Builder::ignore_nofollow);
-    with_secrets(crawler.archiving(args.warc.is_some()), args)
-}
-
-/// The headers are read here and not by clap, whose errors would quote them.
-fn with_secrets(mut crawler: Builder, args: &Crawl) -> anyhow::Result<Builder> {
-    for header in &args.header {
-        let (name, value) =
-            header.split_once(':').ok_or(Usage("write a --header as 'Name: value'".into()))?;
-        crawler = crawler.header(name, value);
-    }
-    crawler = args.header_for.iter().fold(crawler, |crawler, host| crawler.header_for(host));
-    Ok(given(crawler.cookies(!args.no_cookies), args.cookies.as_ref(), Builder::cookie_file))
-}
 
 fn output(args: &Crawl) -> anyhow::Result<impl FnMut(&Record) -> io::Result<()>> {
     type Output = Box<dyn FnMut(&Record) -> io::Result<()>>;
@@ -136,7 +75,8 @@ impl Signals {
 pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
     let (state, started) = (args.state.parse()?, Instant::now());
     let seeds = args.seed_urls.iter().map(|seed| parse_seed(seed)).collect::<Result<Vec<_>, _>>()?;
-    let list = args.seeds.as_deref().map(|path| List::open(Some(path))).transpose()?;
+    let list =
+        args.seeds.as_deref().map(|path| List::open(Some(path), args.url_column.as_deref())).transpose()?;
     if let Some(address) = args.metrics {
         let exporter = metrics_exporter_prometheus::PrometheusBuilder::new().with_http_listener(address);
         exporter
@@ -150,15 +90,13 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
         || matches!(state, State::Database(_));
     let mut signals = Signals([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
     let crawler = tokio::select! {
-        opened = state.open(builder(&args, create)?) => opened?,
+        opened = state.open(setup::builder(&args, create)?) => opened?,
         () = signals.next() => anyhow::bail!("stopped before the crawl began"),
     };
     tokio::spawn(signals.stop(crawler.clone()));
     let server = match &state {
         State::Folder(folder) => Server::start(folder, crawler.clone())
-            .inspect_err(|error| {
-                tracing::warn!("status, explain, host and add cannot reach this run: {error}")
-            })
+            .inspect_err(|error| tracing::warn!("commands such as status cannot reach this run: {error}"))
             .ok(),
         State::Database(_) => None,
     };
@@ -179,26 +117,31 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
         crawl(&crawler, list, args.max_wait == Duration::MAX, note_failure).await
     };
     let report = match crawled.await {
-        Ok(()) => closing::Report::gather(&crawler, example_url, started.elapsed()).await,
+        Ok(has_all_seeds) => {
+            closing::Report::gather(&crawler, example_url, started.elapsed(), has_all_seeds).await
+        }
         Err(error) => Err(error),
     };
     drop(server);
     let closed = crawler.frontier().close().await;
     let report = report?;
     closed?;
-    report.print(&state)
+    report.print(&state, args.fail_if_incomplete)
 }
 
+/// Returns whether the list was read to its end.
 async fn crawl(
     crawler: &Crawler,
     list: Option<List>,
     is_endless: bool,
     output: impl FnMut(&Record) -> io::Result<()>,
-) -> anyhow::Result<()> {
-    let mut failure = None;
+) -> anyhow::Result<bool> {
+    let (mut failure, mut has_all_seeds) = (None, list.is_none());
     let feed = async {
-        let fed = async { crate::add::feed(list?, &mut ControlClient::Here(crawler.clone())).await.err() };
+        let fed =
+            async { crate::add::feed(list?, &mut ControlClient::Here(crawler.clone()), false).await.err() };
         failure = fed.await;
+        has_all_seeds = true;
         if failure.is_some() {
             crawler.stop();
         } else if !is_endless {
@@ -214,5 +157,6 @@ async fn crawl(
     };
     display.abort();
     PROGRESS.finish_and_clear();
-    failure.map_or(Ok(crawled?), Err)
+    crawled?;
+    failure.map_or(Ok(has_all_seeds), Err)
 }

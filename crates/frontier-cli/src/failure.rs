@@ -16,6 +16,19 @@ impl std::fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
+/// An error and its causes on one line, less any cause that has been told already.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    let mut told = Vec::new();
+    for cause in error.chain() {
+        told.push(cause.to_string());
+        // The frontier's message has its cause in it.
+        if cause.is::<polite_frontier::Error>() || cause.is::<polite_crawler::Error>() {
+            break;
+        }
+    }
+    told.join(": ")
+}
+
 /// Whether the frontier failed in this way.
 pub(crate) fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
     let inner = match error.downcast_ref() {

@@ -5,12 +5,15 @@ mod args;
 mod control;
 mod crawl;
 mod failure;
+mod json;
 mod lists;
 mod prose;
 mod query;
+mod report;
 mod robots;
 mod state;
 mod terminal;
+mod text;
 mod units;
 
 use std::io::{self, Write};
@@ -18,7 +21,7 @@ use std::process::ExitCode;
 
 use args::{Cli, Command, RobotsCommand};
 use clap::{CommandFactory, Parser};
-use failure::{is_closed_pipe, is_usage};
+use failure::{describe, is_closed_pipe, is_usage};
 use query::Query;
 
 #[global_allocator]
@@ -27,12 +30,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Crawl(args) => crawl::run(*args).await,
-        Command::Add { state, file } => add::run(state.parse()?, file).await,
+        Command::Add(args) => add::run(args).await,
         Command::Status { state, json } => control::ask_once(state.parse()?, Query::Status { json }).await,
-        Command::Explain { state, url, robots_txt } => {
-            control::ask_once(state.parse()?, Query::Explain { url, robots_txt }).await
+        Command::Explain { state, url, robots_txt, json } => {
+            control::ask_once(state.parse()?, Query::Explain { url, robots_txt, json }).await
         }
         Command::Host { state, orders } => control::ask_once(state.parse()?, Query::Host(orders)).await,
+        Command::List { state, listing } => control::ask_once(state.parse()?, Query::List(listing)).await,
+        Command::Scope { state, patterns } => control::ask_once(state.parse()?, Query::Scope(patterns)).await,
+        Command::Report(args) => report::run(&args),
         Command::Robots(RobotsCommand::Check(args)) => robots::check(args).await,
         Command::Robots(RobotsCommand::Lint(args)) => robots::lint(args).await,
         Command::Migrate { from, to } => state::migrate(from, to).await,
@@ -58,7 +64,7 @@ fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            terminal::say(format_args!("error: {error:#}"));
+            terminal::say(format_args!("error: {}", describe(&error)));
             ExitCode::from(if is_usage(&error) { 2 } else { 1 })
         }
     }

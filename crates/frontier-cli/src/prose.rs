@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use polite_crawler::Scope;
 use polite_frontier::{Counts, Explanation, Hold, HostReport, OriginReport, RobotsState, Survey, UrlState};
 use robots_policy::Source;
 
@@ -28,11 +29,16 @@ pub(crate) fn counts(urls: Counts) -> String {
     let folded =
         if urls.folded > 0 { format!(", {} folded by Clean-param", urls.folded) } else { String::new() };
     let set_aside =
-        if urls.set_aside > 0 { format!(", {} set aside as traps", urls.set_aside) } else { String::new() };
+        if urls.set_aside > 0 { format!(", {} set aside", urls.set_aside) } else { String::new() };
     format!(
         "{} done, {} queued, {} denied, {} failed{folded}{set_aside}",
         urls.done, urls.queued, urls.denied, urls.failed
     )
+}
+
+/// As `--scope` takes it.
+pub(crate) fn scope(scope: Scope) -> String {
+    format!("{scope:?}").to_lowercase()
 }
 
 /// Why a host is held back, and until when.
@@ -101,6 +107,9 @@ pub(crate) fn fate(explanation: &Explanation) -> String {
         (_, None) => state.to_string(),
     };
     match (failure, status) {
+        _ if explanation.is_excluded => {
+            text += "; it is excluded by a pattern; `frontier scope` shows and lifts them"
+        }
         (Some(why), _) if *state == UrlState::SetAside => {
             text += &format!("; {why}; `frontier host NAME --release` queues it");
         }

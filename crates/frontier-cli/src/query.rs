@@ -1,27 +1,39 @@
-//! What an operator can ask of a crawl, and the answers as they are printed.
+//! What an operator can ask of a crawl.
 
-use std::fmt::{Display, Write};
 use std::time::SystemTime;
 
-use polite_crawler::Crawler;
-use polite_frontier::{Explanation, Frontier, HostReport, OriginReport, Survey, UrlState};
-use robots_policy::{Source, printable};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
+use polite_crawler::{Crawler, Row};
+use polite_frontier::{Frontier, Selection, UrlReport, UrlState};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::args::Orders;
-use crate::prose;
+use crate::args::{Fate, Listing, Orders, Patterns};
+use crate::{json, text};
+
+/// A part of a list has up to this many URLs.
+const URLS_AT_ONCE: usize = 1024;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Query {
-    Add(Vec<String>),
+    Add { addition: Addition, keeps_scope: bool },
     Status { json: bool },
-    Explain { url: String, robots_txt: bool },
+    List(Listing),
+    Explain { url: String, robots_txt: bool, json: bool },
     Host(Orders),
+    Scope(Patterns),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Addition {
+    Urls(Vec<String>),
+    Rows(Vec<Row>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Answer {
+    /// Text to print, after which more follows.
+    Part(String),
     Text(String),
     Added(Tally),
 }
@@ -42,106 +54,80 @@ impl From<polite_frontier::Added> for Tally {
     }
 }
 
-#[derive(Default)]
-struct Table(String);
-
-impl Table {
-    fn row(&mut self, name: &str, value: impl Display) {
-        let _ = writeln!(self.0, "{name:<11} {}", printable(&value.to_string()));
-    }
-
-    fn origin(&mut self, origin: &OriginReport) {
-        self.row("robots.txt", format_args!("{}/robots.txt {}", origin.origin, prose::robots(origin)));
-    }
-
-    fn pace(&mut self, host: &HostReport) {
-        self.row("delay", format_args!("{} ({})", prose::length(host.delay), host.delay_source));
-        self.row(
-            "pause",
-            host.hold.filter(|hold| hold.is_pause()).map_or("none".into(), |_| prose::hold(host)),
-        );
-        self.row("next fetch", format_args!("from this host: {}", prose::next_fetch(host)));
-    }
-}
-
 impl Query {
-    pub(crate) async fn answer(&self, crawler: &Crawler) -> anyhow::Result<Answer> {
+    /// Any parts of the answer, and then the rest.
+    pub(crate) fn answer<'a>(&'a self, crawler: &'a Crawler) -> BoxStream<'a, anyhow::Result<Answer>> {
+        let parts = match self {
+            Self::List(listing) => list(crawler.frontier(), listing),
+            _ => stream::empty().boxed(),
+        };
+        parts.chain(self.last_answer(crawler).into_stream()).boxed()
+    }
+
+    async fn last_answer(&self, crawler: &Crawler) -> anyhow::Result<Answer> {
         let frontier = crawler.frontier();
         Ok(Answer::Text(match self {
-            Self::Add(urls) => return Ok(Answer::Added(crawler.add(urls).await?.into())),
-            Self::Status { json: true } => status_json(&frontier.survey().await?),
-            Self::Status { json: false } => status(&frontier.survey().await?),
-            Self::Explain { url, robots_txt } => {
-                explain(&frontier.explain(polite_crawler::parse_seed(url)?.as_str()).await?, *robots_txt)
+            Self::Add { addition, keeps_scope } => return add(crawler, addition, *keeps_scope).await,
+            Self::Status { json: true } => json::line(&json::status(&frontier.survey().await?))?,
+            Self::Status { json: false } => text::status(&frontier.survey().await?),
+            Self::List(_) => String::new(),
+            Self::Explain { url, robots_txt, json } => {
+                let explanation = frontier.explain(polite_crawler::parse_seed(url)?.as_str()).await?;
+                if *json {
+                    json::line(&json::explain(&explanation, *robots_txt))?
+                } else {
+                    text::explain(&explanation, *robots_txt)
+                }
             }
             Self::Host(orders) => host(frontier, orders).await?,
+            Self::Scope(patterns) => scope(crawler, patterns).await?,
         }))
     }
 }
 
-fn status(survey: &Survey) -> String {
-    let (mut table, stats) = (Table::default(), survey.stats);
-    let urls = [
-        ("queued", stats.urls.queued),
-        ("done", stats.urls.done),
-        ("denied", stats.urls.denied),
-        ("failed", stats.urls.failed),
-    ];
-    let rest = [
-        ("folded", stats.urls.folded),
-        ("set aside", stats.urls.set_aside),
-        ("hosts", stats.hosts),
-        ("waiting", stats.waiting),
-        ("paused", stats.paused),
-    ];
-    urls.into_iter().chain(rest).for_each(|(name, count)| table.row(name, count));
-    table.row("time left", format_args!("at least {}", prose::length(stats.time_left)));
-    for node in &survey.nodes {
-        let silent = if node.alive { "" } else { ", silent" };
-        table
-            .row("node", format_args!("{} ({}): {} partitions{silent}", node.id, node.name, node.partitions));
-    }
-    prose::held_hosts(survey).iter().for_each(|line| table.row("held", line));
-    table.0
-}
-
-fn status_json(survey: &Survey) -> String {
-    let held = |host: &HostReport| {
-        let reason = host.hold.map(|hold| hold.to_string());
-        json!({ "host": host.name, "queued": host.urls.queued, "reason": reason, "until": host.next_fetch.map(prose::time) })
+async fn add(crawler: &Crawler, addition: &Addition, keeps_scope: bool) -> anyhow::Result<Answer> {
+    let crawler = if keeps_scope { crawler.keeping_scope() } else { crawler.clone() };
+    let added = match addition {
+        Addition::Urls(urls) => crawler.add(urls).await?,
+        Addition::Rows(rows) => crawler.add_rows(rows).await?,
     };
-    let nodes = survey.nodes.iter().map(|node| json!({ "id": node.id, "name": node.name, "partitions": node.partitions, "alive": node.alive }));
-    let (stats, urls) = (survey.stats, survey.stats.urls);
-    let status = json!({
-        "queued": urls.queued, "done": urls.done, "denied": urls.denied, "failed": urls.failed, "folded": urls.folded,
-        "set_aside": urls.set_aside,
-        "hosts": stats.hosts, "waiting": stats.waiting, "paused": stats.paused, "seconds_left": stats.time_left.as_secs(),
-        "held": survey.held.iter().map(held).collect::<Vec<_>>(), "nodes": nodes.collect::<Vec<_>>(),
-    });
-    format!("{status}\n")
+    Ok(Answer::Added(added.into()))
 }
 
-fn explain(explanation: &Explanation, with_file: bool) -> String {
-    let mut table = Table::default();
-    table.row("url", &explanation.url);
-    table.row("state", prose::fate(explanation));
-    table.row("rule", prose::verdict(explanation));
-    explanation.origin.iter().for_each(|origin| table.origin(origin));
-    match &explanation.host {
-        Some(host) => table.pace(host),
-        None if explanation.state == UrlState::Unknown => {
-            table.row("host", "the crawl has no URL of this host")
-        }
-        None => {}
-    }
-    if let Some(file) = explanation.robots_txt.as_ref().filter(|_| with_file) {
-        let source = Source::new(file);
-        table.0.push('\n');
-        (1..)
-            .map_while(|number| Some((number, source.line(number)?)))
-            .for_each(|(number, line)| _ = writeln!(table.0, "{number:>4}  {line}"));
-    }
-    table.0
+fn list<'a>(frontier: &Frontier, listing: &'a Listing) -> BoxStream<'a, anyhow::Result<Answer>> {
+    let states = listing.fate.iter().map(|fate| match fate {
+        Fate::Queued => UrlState::Queued,
+        Fate::Done => UrlState::Done,
+        Fate::Denied => UrlState::Denied,
+        Fate::Failed => UrlState::Failed,
+        Fate::Folded => UrlState::Folded,
+        Fate::SetAside => UrlState::SetAside,
+    });
+    let selection = listing
+        .host
+        .as_deref()
+        .into_iter()
+        .fold(states.fold(Selection::default(), Selection::state), Selection::host);
+    let line = |report: Result<UrlReport, polite_frontier::Error>| {
+        if listing.json { json::line(&json::url(&report?)) } else { Ok(report?.url + "\n") }
+    };
+    let part =
+        move |reports: Vec<_>| reports.into_iter().map(line).collect::<anyhow::Result<_>>().map(Answer::Part);
+    frontier.urls(selection).ready_chunks(URLS_AT_ONCE).map(part).boxed()
+}
+
+async fn scope(crawler: &Crawler, patterns: &Patterns) -> anyhow::Result<String> {
+    let given =
+        |patterns: &[String], is_lifted| (is_lifted || !patterns.is_empty()).then(|| patterns.to_vec());
+    let dropped = match (
+        given(&patterns.include, patterns.no_include),
+        given(&patterns.exclude, patterns.no_exclude),
+    ) {
+        (None, None) => Vec::new(),
+        (include, exclude) => crawler.set_patterns(include, exclude).await?,
+    };
+    let scope = crawler.scope();
+    if patterns.json { json::line(&json::scope(&scope, &dropped)) } else { Ok(text::scope(&scope, &dropped)) }
 }
 
 async fn host(frontier: &Frontier, orders: &Orders) -> anyhow::Result<String> {
@@ -167,14 +153,10 @@ async fn host(frontier: &Frontier, orders: &Orders) -> anyhow::Result<String> {
     if orders.resume {
         frontier.resume(name).await?;
     }
-    let Some(host) = frontier.host(name).await? else { return Ok("forgotten\n".into()) };
-    let mut table = Table::default();
-    table.row("host", &host.name);
-    if is_new {
-        table.row("note", "the crawl has not met this host yet; check the name");
+    let host = frontier.host(name).await?;
+    if orders.json {
+        json::line(&host.as_ref().map(json::host))
+    } else {
+        Ok(text::host(host.as_ref(), is_new))
     }
-    table.row("urls", prose::counts(host.urls));
-    host.origins.iter().for_each(|origin| table.origin(origin));
-    table.pace(&host);
-    Ok(table.0)
 }

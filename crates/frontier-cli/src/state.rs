@@ -28,6 +28,14 @@ impl State {
         }
     }
 
+    /// Where it is, as that may be shown.
+    pub(crate) fn place(&self) -> String {
+        match self {
+            Self::Folder(folder) => format!("{folder:?}"),
+            Self::Database(_) => "the database".into(),
+        }
+    }
+
     pub(crate) async fn open(&self, builder: Builder) -> Result<Crawler, polite_crawler::Error> {
         match self {
             Self::Folder(folder) => builder.open(folder).await,

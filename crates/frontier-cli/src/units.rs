@@ -17,6 +17,12 @@ pub(crate) fn duration_or_forever(text: &str) -> Result<Duration, String> {
     if text.trim().eq_ignore_ascii_case("forever") { Ok(Duration::MAX) } else { duration(text) }
 }
 
+/// One duration, which is then both ends, or two.
+pub(crate) fn range(text: &str) -> Result<(Duration, Duration), String> {
+    let (shortest, longest) = text.split_once("..").unwrap_or((text, text));
+    Ok((duration(shortest)?, duration(longest)?))
+}
+
 pub(crate) fn size(text: &str) -> Result<usize, String> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));

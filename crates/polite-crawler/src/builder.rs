@@ -1,16 +1,24 @@
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderMap;
+use parking_lot::Mutex;
 use polite_frontier::Frontier;
+use url::Url;
 
 use crate::client::Client;
 use crate::client::network::{Network, Override};
 use crate::client::private_headers::GivenHeader;
 use crate::crawler::Crawler;
 use crate::error::{Error, Result};
+use crate::hooks::Hooks;
 use crate::limits::Limits;
+use crate::link::{Follow, Link};
+use crate::record::Record;
+use crate::request_record::RequestRecord;
 use crate::scope::{Bounds, LinkOptions, Scope};
 
 /// A calendar or a faceted search never runs out of queries, and no catalogue has more.
@@ -28,6 +36,7 @@ pub struct Builder {
     bounds: Bounds,
     link_options: LinkOptions,
     limits: Limits,
+    hooks: Hooks,
 }
 
 impl Crawler {
@@ -40,6 +49,7 @@ impl Crawler {
             bounds: Bounds::default(),
             link_options: LinkOptions::default(),
             limits: Limits::default(),
+            hooks: Hooks::default(),
         }
     }
 }
@@ -108,6 +118,46 @@ impl Builder {
     /// Ends a run after this many pages, sitemaps and requisites. The rest stay queued.
     pub fn max_pages(mut self, pages: u64) -> Self {
         self.limits.max_pages = pages;
+        self
+    }
+
+    /// [Stops](Crawler::stop) the crawler once a run has lasted this long. The rest stay queued.
+    pub fn max_time(mut self, time: Duration) -> Self {
+        self.limits.max_time = time;
+        self
+    }
+
+    /// Whether each record lists its [links](Record::links), followed or not. By default it does not.
+    pub fn links(mut self, list: bool) -> Self {
+        self.limits.lists_links = list;
+        self
+    }
+
+    /// Asks `hook` about each link that would be followed, given its page. `None` drops the link.
+    ///
+    /// What it says is saved with the page, as one. If several pages link to a URL that is queued, the highest
+    /// priority and the first data count. It is not asked about redirects and requisites, and must not block.
+    pub fn on_link(
+        mut self,
+        hook: impl Fn(&Record, &Link) -> Option<Follow> + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.link = Some(Box::new(hook));
+        self
+    }
+
+    /// Has `hook` fill in more headers for each request, robots.txt included. It must not block.
+    ///
+    /// They go in place of any of ours with their names, and are never saved, logged or archived. Those that frame or
+    /// route a request, such as `Host`, are ignored.
+    pub fn on_headers(mut self, hook: impl Fn(&Url, &mut HeaderMap) + Send + Sync + 'static) -> Self {
+        self.hooks.headers = Some(Box::new(hook));
+        self
+    }
+
+    /// Tells `hook` of every request as it ends, robots.txt and failed tries included, as for a
+    /// [`RequestLog`](crate::RequestLog). If it fails, the run ends with that error.
+    pub fn on_request(mut self, hook: impl FnMut(&RequestRecord) -> io::Result<()> + Send + 'static) -> Self {
+        self.hooks.request = Some(Mutex::new(Box::new(hook)));
         self
     }
 
@@ -261,6 +311,7 @@ impl Builder {
             let client = resolver.clone();
             async move { client.address_of(&host).await }
         });
-        Crawler::new(open(frontier).await?, client, (self.bounds, self.link_options), self.limits).await
+        Crawler::new(open(frontier).await?, client, (self.bounds, self.link_options), self.limits, self.hooks)
+            .await
     }
 }

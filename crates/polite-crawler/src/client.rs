@@ -34,7 +34,7 @@ use hyper::body::Incoming;
 use limit::Limit;
 use network::Network;
 use pool::Pool;
-use private_headers::PrivateHeaders;
+use private_headers::{PrivateHeaders, RESERVED};
 use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
 
@@ -50,6 +50,8 @@ const FOR_A_REDIRECTS_BODY: Duration = Duration::from_secs(2);
 pub(crate) struct Get<'a> {
     pub(crate) url: &'a Url,
     pub(crate) headers: HeaderMap,
+    /// The caller's own, which go in place of any others with their names, and are not recorded.
+    pub(crate) own_headers: HeaderMap,
     pub(crate) limit: Limit,
     /// The URL's host may be a private address.
     pub(crate) is_exempt: bool,
@@ -132,8 +134,8 @@ impl Client {
     }
 
     pub(crate) async fn get(&self, get: Get<'_>) -> Result<Exchange, Fault> {
-        let Get { url, mut headers, limit, is_exempt, claim, has_progressed } = get;
-        let private = self.secrets_for(url);
+        let Get { url, mut headers, own_headers, limit, is_exempt, claim, has_progressed } = get;
+        let private = self.secrets_for(url, own_headers);
         private.keys().for_each(|name| drop(headers.remove(name)));
         let started = Instant::now();
         let Answered { connection, response, sent_at, mut deadline } =
@@ -168,8 +170,13 @@ impl Client {
     }
 
     /// The headers that are sent but not recorded.
-    fn secrets_for(&self, url: &Url) -> HeaderMap {
+    fn secrets_for(&self, url: &Url, mut own_headers: HeaderMap) -> HeaderMap {
         let mut headers = self.private_headers.for_url(url);
+        if !own_headers.is_empty() {
+            RESERVED.iter().for_each(|name| drop(own_headers.remove(name)));
+            own_headers.values_mut().for_each(|value| value.set_sensitive(true));
+            headers.extend(own_headers);
+        }
         if let Some(cookies) = self.cookies.as_ref().and_then(|cookies| cookies.header(url)) {
             let parts: Vec<_> =
                 headers.get_all(COOKIE).iter().chain([&cookies]).map(HeaderValue::as_bytes).collect();

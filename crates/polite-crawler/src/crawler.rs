@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::{fmt, io};
 
+use futures::{Stream, StreamExt, stream};
 use polite_frontier::{Added, Frontier, Request};
 use url::Url;
 
@@ -10,11 +11,14 @@ use crate::client::addresses::names_a_private_address;
 use crate::error::Result;
 use crate::fetcher::Fetcher;
 use crate::figures::Figures;
+use crate::hooks::Hooks;
 use crate::limits::Limits;
+use crate::pages::Page;
 use crate::record::Record;
+use crate::row::Row;
 use crate::run::Run;
 use crate::saved_scope::SavedScope;
-use crate::scope::{Bounds, LinkOptions};
+use crate::scope::{Bounds, LinkOptions, ScopeReport};
 use crate::seed::{parse_seed, with_scheme};
 use crate::summary::Summary;
 use crate::visitor::Visitor;
@@ -25,6 +29,8 @@ pub struct Crawler {
     visitor: Arc<Visitor>,
     figures: Arc<Figures>,
     limits: Limits,
+    /// Whether what is added through this handle widens the scope.
+    widens_scope: bool,
 }
 
 impl fmt::Debug for Crawler {
@@ -39,16 +45,24 @@ impl Crawler {
         client: Arc<Client>,
         (bounds, link_options): (Bounds, LinkOptions),
         limits: Limits,
+        hooks: Hooks,
     ) -> Result<Self> {
         let visitor = Visitor {
-            fetcher: Fetcher::new(client, frontier.agent().name())?,
+            fetcher: Fetcher::new(client, frontier.agent().name(), hooks.headers, hooks.request)?,
             scope: SavedScope::open(&frontier, bounds, link_options).await?,
             frontier,
             budget: Budget::new(limits.body_memory),
             max_body: limits.max_body,
             is_archiving: limits.is_archiving,
+            lists_links: limits.lists_links,
+            link_hook: hooks.link,
         };
-        Ok(Self { visitor: Arc::new(visitor), figures: Arc::new(Figures::new(limits.has_metrics)), limits })
+        Ok(Self {
+            visitor: Arc::new(visitor),
+            figures: Arc::new(Figures::new(limits.has_metrics)),
+            limits,
+            widens_scope: true,
+        })
     }
 
     pub(crate) fn visitor(&self) -> &Visitor {
@@ -76,31 +90,78 @@ impl Crawler {
     /// Adds URLs from a list or a pipe, and widens the scope to them. Bad ones are reported and the
     /// rest are kept. A bare `example.com` is read as https.
     pub async fn add(&self, urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Added> {
-        let requests: Vec<Request> =
-            urls.into_iter().map(|url| Request::new(&*with_scheme(url.as_ref()))).collect();
-        let roots = self.visitor.scope.widen(&requests);
+        self.add_requests(urls.into_iter().map(|url| Request::new(&*with_scheme(url.as_ref()))).collect())
+            .await
+    }
+
+    /// As [`add`](Self::add), for rows. Each comes back as the [`input`](Record::input) of exactly one record, even if
+    /// it is bad or a duplicate. One that has been added before is counted as a duplicate, and does not come again.
+    pub async fn add_rows(&self, rows: &[Row]) -> Result<Added> {
+        self.add_requests(rows.iter().map(Row::request).collect()).await
+    }
+
+    /// A handle through which URLs and rows are added without widening the scope.
+    pub fn keeping_scope(&self) -> Self {
+        Self { widens_scope: false, ..self.clone() }
+    }
+
+    async fn add_requests(&self, requests: Vec<Request>) -> Result<Added> {
+        let roots = self.visitor.scope.widen(if self.widens_scope { &requests } else { &[] });
         // The note is polled first, so it is saved no later than the URLs.
         let (noted, added) = futures::join!(roots, self.frontier().add(requests));
         noted?;
         Ok(added?)
     }
 
+    /// The scope that is saved with the crawl.
+    pub fn scope(&self) -> ScopeReport {
+        self.visitor.scope.read().report()
+    }
+
+    /// Replaces the saved [include](crate::Builder::include) and [exclude](crate::Builder::exclude) patterns, where a
+    /// list is given, and returns those that it has dropped. It works while the crawl runs.
+    ///
+    /// Queued links that no longer pass are set aside, and those that pass again are queued again. Seeds and rows are
+    /// exempt. The nodes of a cluster follow within about a second.
+    pub async fn set_patterns(
+        &self,
+        include: Option<Vec<String>>,
+        exclude: Option<Vec<String>>,
+    ) -> Result<Vec<String>> {
+        self.visitor.scope.change(Bounds { include, exclude, ..Bounds::default() }).await
+    }
+
+    /// Crawls as [`run`](Self::run) does, and yields each record for you to store and [acknowledge](Page::acknowledge).
+    ///
+    /// New requests start only while the stream is polled. An error is its last item.
+    pub fn pages(&self) -> impl Stream<Item = Result<Page>> + Send + Unpin + use<> {
+        let next = |run: Result<Run>| async move {
+            let mut run = run?;
+            Ok(run.next().await?.map(|page| (page, Ok(run))))
+        };
+        stream::try_unfold(self.start_run(), next).fuse().boxed()
+    }
+
     /// Crawls until the frontier's leases end, the page limit is reached or [`stop`](Self::stop) is called.
     /// Leases end only once the frontier is [sealed](polite_frontier::Frontier::seal).
     ///
     /// `output` gets a record of each answer that settles a URL, each robots.txt, each URL that failed
-    /// and each seed that was denied. A page counts as done only after `output` has returned, so a crash
+    /// or was excluded, each row, and each seed that was denied. A page counts as done only after `output` has returned, so a crash
     /// may repeat a record but loses none. While `output` blocks, no new request starts.
     ///
     /// If `output` fails, the run ends with that error. Its URL and all in flight stay queued, and lose no try.
     pub async fn run(&self, output: impl FnMut(&Record) -> io::Result<()>) -> Result<()> {
+        self.start_run()?.write_all(output).await
+    }
+
+    fn start_run(&self) -> Result<Run> {
         self.visitor.fetcher.client().check_before_fetching()?;
         if self.limits.is_archiving && !self.visitor.scope.read().wants_requisites() {
             tracing::warn!(
                 "a replay of this archive will lack styles, scripts and images; --requisites fetches them"
             );
         }
-        Run::new(&self.visitor, &self.figures, self.limits, output).go().await
+        Ok(Run::new(&self.visitor, &self.figures, self.limits))
     }
 
     /// Makes [`run`](Self::run) finish what is in flight and return, now and from now on. A request that

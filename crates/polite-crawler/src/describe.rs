@@ -12,7 +12,7 @@ use crate::client::exchange::Exchange;
 use crate::content::Content;
 use crate::digest::{label, sha256};
 use crate::html::Page;
-use crate::record::{Record, Text};
+use crate::record::{Fate, Record, Text};
 
 /// A URL that a site gave us, as it is shown.
 pub(crate) fn shown(url: Url) -> Option<String> {
@@ -33,7 +33,7 @@ fn canonical_header(headers: &HeaderMap, url: &Url) -> Option<Url> {
 /// Fills in what any answer has, whatever its status and type, and returns what its body is.
 pub(crate) fn describe(record: &mut Record, exchange: &Exchange, body: Body, agent: &Agent) -> Content {
     let (headers, content_type) = (&exchange.response.headers, exchange.content_type());
-    record.status = Some(exchange.response.status.as_u16());
+    (record.status, record.fate) = (Some(exchange.response.status.as_u16()), Fate::Done);
     record.canonical = canonical_header(headers, &exchange.url).and_then(shown);
     for value in headers.get_all("x-robots-tag") {
         record.directives.read_header(agent, &String::from_utf8_lossy(value.as_bytes()));
@@ -62,6 +62,7 @@ pub(crate) fn set_body(record: &mut Record, body: Body) {
 pub(crate) fn describe_page(record: &mut Record, url: &Url, page: &mut Page) {
     record.canonical = record.canonical.take().or_else(|| page.canonical(url).and_then(shown));
     record.directives = page.directives.clone();
+    record.title = page.title.take();
     record.noindex_ranges = std::mem::take(&mut page.noindex_ranges);
     record.text = page.encoding.map_or(Text::Undeclared, Text::In);
 }

@@ -15,3 +15,9 @@ pub(crate) fn label(hash: &[u8; 32]) -> String {
     data_encoding::HEXLOWER.encode_append(hash, &mut text);
     text
 }
+
+pub(crate) fn of_label(label: &str) -> Option<[u8; 32]> {
+    let mut hash = [0; 32];
+    let hex = label.strip_prefix("sha256:").filter(|hex| hex.len() == 2 * hash.len())?;
+    data_encoding::HEXLOWER.decode_mut(hex.as_bytes(), &mut hash).ok().map(|_| hash)
+}

@@ -17,6 +17,8 @@ use crate::client::fault::Fault;
 use crate::client::limit::Limit;
 use crate::client::{Client, Get};
 use crate::error::Result;
+use crate::hooks::{HeaderHook, RequestHook};
+use crate::request_reporter::RequestReporter;
 
 /// Once the run is stopped, a request that brings nothing for this long is given back.
 const SILENCE_AFTER_A_STOP: Duration = Duration::from_secs(3);
@@ -37,6 +39,8 @@ pub(crate) struct Order<'a> {
 pub(crate) struct Fetcher {
     client: Arc<Client>,
     user_agent: HeaderValue,
+    header_hook: Option<Box<HeaderHook>>,
+    reporter: Option<RequestReporter>,
     is_stopped: watch::Sender<bool>,
     /// For how long in all the caller's code has kept every request from running.
     frozen_for: Mutex<Duration>,
@@ -44,10 +48,21 @@ pub(crate) struct Fetcher {
 }
 
 impl Fetcher {
-    pub(crate) fn new(client: Arc<Client>, agent: &str) -> Result<Self> {
+    pub(crate) fn new(
+        client: Arc<Client>,
+        agent: &str,
+        header_hook: Option<Box<HeaderHook>>,
+        request_hook: Option<Mutex<Box<RequestHook>>>,
+    ) -> Result<Self> {
         let user_agent = client.user_agent(agent)?;
         let (is_stopped, frozen_for, last_warning) = Default::default();
-        Ok(Self { client, user_agent, is_stopped, frozen_for, last_warning })
+        let reporter = request_hook.map(RequestReporter::new);
+        Ok(Self { client, user_agent, header_hook, reporter, is_stopped, frozen_for, last_warning })
+    }
+
+    /// Fails if a request could not be reported.
+    pub(crate) fn check_reports(&self) -> Result<()> {
+        self.reporter.as_ref().map_or(Ok(()), RequestReporter::check)
     }
 
     pub(crate) fn client(&self) -> &Client {
@@ -79,7 +94,10 @@ impl Fetcher {
         let Order { lease, mut headers, limit, is_exempt } = order;
         headers.insert(USER_AGENT, self.user_agent.clone());
         let (has_progressed, frozen_before) = (&AtomicBool::new(false), *self.frozen_for.lock());
-        let get = Get { url: lease.url(), headers, limit, is_exempt, claim, has_progressed };
+        let mut own_headers = HeaderMap::new();
+        self.header_hook.iter().for_each(|hook| hook(lease.url(), &mut own_headers));
+        let get = Get { url: lease.url(), headers, own_headers, limit, is_exempt, claim, has_progressed };
+        let in_flight = self.reporter.as_ref().map(|reporter| reporter.begin(lease));
         let mut fetched = tokio::select! {
             biased;
             // First, so that a process that was frozen past its lease sends nothing when it thaws.
@@ -87,6 +105,9 @@ impl Fetcher {
             fetched = self.client.get(get) => fetched,
             () = self.silent_after_a_stop(has_progressed) => return Err(Stopped),
         };
+        if let Some(mut in_flight) = in_flight {
+            in_flight.record.take_in(&fetched);
+        }
         match &mut fetched {
             Ok(exchange) => {
                 exchange.took = exchange.took.saturating_sub(*self.frozen_for.lock() - frozen_before)

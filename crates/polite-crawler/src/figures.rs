@@ -4,8 +4,9 @@ use metrics::{counter, gauge};
 use parking_lot::Mutex;
 use polite_frontier::{Frontier, Request, Trap};
 
-use crate::record::{Kind, Record};
+use crate::record::{Fate, Kind, Record};
 use crate::summary::{Dropped, Summary};
+use crate::visit::Visit;
 
 const MOST_HOSTS_WITH_TRAPS: usize = 10_000;
 
@@ -28,7 +29,12 @@ impl Figures {
             return;
         }
         let mut summary = self.summary.lock();
-        *if record.status.is_some() { &mut summary.fetched } else { &mut summary.failed } += 1;
+        match record.fate {
+            Fate::Done => summary.fetched += 1,
+            Fate::Failed | Fate::Denied | Fate::Refused => summary.failed += 1,
+            Fate::Duplicate => return summary.duplicates += 1,
+            Fate::SetAside => return summary.excluded += 1,
+        }
         summary.with_errors += u64::from(record.status.is_some() && record.error.is_some());
         summary.bytes += record.body.len() as u64;
         if self.has_metrics {
@@ -36,6 +42,11 @@ impl Figures {
             counter!("frontier_pages_total", "status" => status).increment(1);
             counter!("frontier_body_bytes_total").increment(record.body.len() as u64);
         }
+    }
+
+    pub(crate) fn count_harvest(&self, visit: &Visit) {
+        let dropped = visit.findings().into_iter().flat_map(|findings| findings.harvest.dropped());
+        dropped.for_each(|(why, links)| self.count_dropped(why, links));
     }
 
     pub(crate) fn count_dropped(&self, why: Dropped, links: u64) {

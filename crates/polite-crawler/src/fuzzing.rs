@@ -20,7 +20,15 @@ pub fn read_any_page(bytes: &[u8]) {
     };
     let (content_type, directives) =
         (CONTENT_TYPES[usize::from(choice) % CONTENT_TYPES.len()], &PageDirectives::default());
-    let page = Page::read(Source { url, body, content_type, agent, directives, wants_requisites: true });
+    let page = Page::read(Source {
+        url,
+        body,
+        content_type,
+        agent,
+        directives,
+        wants_requisites: true,
+        wants_anchors: true,
+    });
     assert!(page.noindex_ranges.iter().all(|range| body.get(range.clone()).is_some()));
     let base = page.base(url);
     page.links
@@ -47,7 +55,7 @@ mod tests {
     #[test]
     fn no_soup_makes_a_reader_panic() {
         let pieces = b"<|>|/|'|=| |\xff|\xfe|\x1f\x8b|<?xml encoding='utf-16'|<!--|-->|<![CDATA[|]]>|<url>|<loc>|</loc>|<rss>|<item>|<link href|\
-                       <a href=|<base href=|<img srcset=|<style>|</style>|url(|<template>|</template>|<noindex>|&#x|1.|,|http://|%";
+                       <a href=|</a>|<title>|</title>|<lastmod>|<base href=|<img srcset=|<style>|</style>|url(|<template>|</template>|<noindex>|&#x|1.|,|http://|%";
         let (pieces, mut random): (Vec<_>, _) =
             (pieces.split(|&byte| byte == b'|').collect(), fastrand::Rng::with_seed(1));
         for _ in 0..10_000 {

@@ -7,6 +7,7 @@ use encoding_rs::{Encoding, UTF_8};
 use robots_policy::{Agent, PageDirectives, rel_forbids_following};
 use url::Url;
 
+use crate::anchors::{Anchors, LONGEST_TITLE, plain_text};
 use crate::markup::{Syntax, Tag, Token, Tokens};
 use crate::references::References;
 use crate::{charset, css, requisites};
@@ -22,12 +23,16 @@ pub(crate) struct Source<'a> {
     /// Those in the response's headers.
     pub(crate) directives: &'a PageDirectives,
     pub(crate) wants_requisites: bool,
+    pub(crate) wants_anchors: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Page {
     pub(crate) links: References,
+    /// Only if they are wanted.
+    pub(crate) anchors: Option<Anchors>,
     pub(crate) requisites: References,
+    pub(crate) title: Option<String>,
     /// Where its first meta refresh leads. That is among the links too.
     pub(crate) refresh: Option<String>,
     base: Option<String>,
@@ -109,10 +114,23 @@ impl Page {
                 Self::read_in(Source { body: encoding.decode(body).0.as_bytes(), ..source }, UTF_8);
             return Self { noindex_ranges: Vec::new(), ..converted };
         }
-        let mut page = Self { directives: source.directives.clone(), ..Self::default() };
+        let anchors = source.wants_anchors.then(Anchors::default);
+        let mut page = Self { directives: source.directives.clone(), anchors, ..Self::default() };
         let says = |comment: &[u8], word: &str| comment.trim_ascii().eq_ignore_ascii_case(word.as_bytes());
-        let mut after_last_token = 0;
+        let (mut after_last_token, mut is_in_a_drawing) = (0, false);
         for (token, place) in shown_tokens(body, source.syntax()) {
+            let before = &body[after_last_token..place.start];
+            if let Some(anchors) = &mut page.anchors {
+                anchors.pass(before, &token, encoding);
+            }
+            match token {
+                Token::Start(tag) if page.title.is_none() && tag.is("svg") => is_in_a_drawing = true,
+                Token::End(tag) if is_in_a_drawing => is_in_a_drawing = !tag.is("svg"),
+                Token::End(tag) if page.title.is_none() && tag.is("title") => {
+                    page.title = Some(plain_text(before, encoding, LONGEST_TITLE))
+                }
+                _ => {}
+            }
             match token {
                 Token::Start(tag) if tag.is("noindex") => page.open_noindex(place.end..body.len()),
                 Token::Start(tag) if source.wants_requisites || says_something(tag) => {
@@ -120,7 +138,7 @@ impl Page {
                 }
                 Token::End(tag) if tag.is("noindex") => page.close_noindex(place.start),
                 Token::End(tag) if source.wants_requisites && tag.is("style") => {
-                    let sheet = encoding.decode_without_bom_handling(&body[after_last_token..place.start]).0;
+                    let sheet = encoding.decode_without_bom_handling(before).0;
                     css::for_each_url(&sheet, &mut |url| page.requisites.add_requisite(url));
                 }
                 Token::Comment(text) if says(text, "noindex") => page.open_noindex(place.end..body.len()),
@@ -129,6 +147,7 @@ impl Page {
             }
             after_last_token = place.end;
         }
+        page.anchors.iter_mut().for_each(|anchors| anchors.end(&body[after_last_token..], encoding));
         page
     }
 
@@ -142,10 +161,11 @@ impl Page {
         }
         if tag.is("a") || tag.is("area") {
             if let Some(reference) = attribute("href") {
-                self.links.add(&reference, !attribute("rel").is_some_and(|rel| rel_forbids_following(&rel)));
+                let may_follow = !attribute("rel").is_some_and(|rel| rel_forbids_following(&rel));
+                self.add_link(&reference, may_follow, tag, encoding);
             }
         } else if tag.is("frame") || tag.is("iframe") {
-            attribute("src").inspect(|reference| self.links.add(reference, true));
+            attribute("src").inspect(|reference| self.add_link(reference, true, tag, encoding));
         } else if tag.is("base") && self.base.is_none() {
             self.base = attribute("href").map(String::from);
         } else if tag.is("link") && self.canonical.is_none() {
@@ -160,16 +180,22 @@ impl Page {
                 self.encoding.or(tag.attribute("charset").and_then(Encoding::for_label_no_replacement));
             attribute("name").inspect(|name| self.directives.read_meta(source.agent, name, &content));
             match attribute("http-equiv").unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-                "refresh" => self.take_refresh(&content),
+                "refresh" => self.take_refresh(&content, tag, encoding),
                 "content-type" => self.encoding = self.encoding.or(charset::of_content_type(&content)),
                 _ => {}
             }
         }
     }
 
-    fn take_refresh(&mut self, content: &str) {
+    fn add_link(&mut self, reference: &str, may_follow: bool, tag: Tag<'_>, encoding: &'static Encoding) {
+        if let (Some(place), Some(anchors)) = (self.links.add(reference, may_follow), &mut self.anchors) {
+            anchors.add(place, tag, encoding);
+        }
+    }
+
+    fn take_refresh(&mut self, content: &str, tag: Tag<'_>, encoding: &'static Encoding) {
         if let Some(target) = refresh_target(content) {
-            self.links.add(target, true);
+            self.add_link(target, true, tag, encoding);
             self.refresh.get_or_insert_with(|| target.to_owned());
         }
     }
@@ -220,7 +246,15 @@ mod tests {
 
     fn read(body: &[u8], content_type: &str) -> Page {
         let (agent, directives) = (&Agent::new("mybot").unwrap(), &PageDirectives::default());
-        Page::read(Source { url: &url(), body, content_type, agent, directives, wants_requisites: true })
+        Page::read(Source {
+            url: &url(),
+            body,
+            content_type,
+            agent,
+            directives,
+            wants_requisites: true,
+            wants_anchors: false,
+        })
     }
 
     fn links(body: &[u8], content_type: &str) -> Vec<String> {

@@ -1,5 +1,7 @@
 //! What binds one run only, and how many sockets fit in a limit of open files.
 
+use std::time::Duration;
+
 /// The concurrency when the limit of open files is not known.
 const USUAL_CONCURRENCY: usize = 256;
 /// More requests than this would cost memory and gain nothing on one machine.
@@ -14,6 +16,8 @@ pub(crate) struct Limits {
     pub(crate) concurrency: Option<usize>,
     pub(crate) open_files: Option<usize>,
     pub(crate) max_pages: u64,
+    pub(crate) max_time: Duration,
+    pub(crate) lists_links: bool,
     pub(crate) max_body: usize,
     pub(crate) body_memory: usize,
     pub(crate) has_metrics: bool,
@@ -26,6 +30,8 @@ impl Default for Limits {
             concurrency: None,
             open_files: None,
             max_pages: u64::MAX,
+            max_time: Duration::MAX,
+            lists_links: false,
             max_body: 10 << 20,
             body_memory: 512 << 20,
             has_metrics: false,

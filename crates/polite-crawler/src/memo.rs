@@ -8,6 +8,21 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Memo {
     pub(crate) archived: Option<Archived>,
+    pub(crate) last_answer: Option<LastAnswer>,
+}
+
+/// What tells whether the next answer differs, and what a 304 does not repeat.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct LastAnswer {
+    pub(crate) status: u16,
+    pub(crate) digest: [u8; 32],
+    /// A hash of its redirect's target.
+    pub(crate) redirect: Option<u64>,
+    /// `noindex`, `nofollow`, `noarchive`, `nosnippet` and `noimageindex`.
+    pub(crate) flags: [bool; 5],
+    pub(crate) max_snippet: Option<u32>,
+    /// In seconds from 1970.
+    pub(crate) unavailable_after: Option<i64>,
 }
 
 /// Names the archive record that has a page's body.

@@ -128,7 +128,7 @@ mod tests {
     fn digests(page: impl Fn(u64) -> [String; 3]) -> usize {
         let of = |[path, body, link]: [String; 3]| {
             let mut links = References::default();
-            link.split(' ').for_each(|link| links.add(link, true));
+            link.split(' ').for_each(|link| _ = links.add(link, true));
             digest(&format!("http://h{path}").parse().unwrap(), body.as_bytes(), &links)
         };
         (0..600).map(page).map(of).collect::<HashSet<_>>().len()

@@ -3,9 +3,14 @@
 mod date;
 mod gzip_member;
 mod json_lines;
+mod line_writer;
+mod request_log;
 mod warc;
 mod warc_record;
 
 pub use json_lines::JsonLines;
+pub use line_writer::append_json_line;
+pub(crate) use line_writer::naming;
+pub use request_log::RequestLog;
 pub use warc::Warc;
 pub(crate) use warc_record::prepare_warc_records;

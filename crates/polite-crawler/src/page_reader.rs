@@ -12,8 +12,9 @@ use crate::content::Content;
 use crate::describe::{describe_page, set_body};
 use crate::error::Result;
 use crate::harvest::{Harvest, Referrer};
+use crate::hooks::LinkHook;
 use crate::html::{Page, Source, refresh_target};
-use crate::provenance::Role;
+use crate::provenance::{Provenance, Role};
 use crate::record::{Kind, Record};
 use crate::references::References;
 use crate::saved_scope::SavedScope;
@@ -38,6 +39,7 @@ pub(crate) struct PageReader<'a> {
     pub(crate) scope: &'a SavedScope,
     pub(crate) agent: &'a Agent,
     pub(crate) max_body: usize,
+    pub(crate) hook: Option<&'a LinkHook>,
     pub(crate) lease: &'a PageLease,
     pub(crate) role: Role,
     pub(crate) exchange: &'a Exchange,
@@ -76,8 +78,7 @@ impl PageReader<'_> {
     async fn read_sitemap(&mut self) {
         let body = self.record.body.clone();
         let read = tokio::task::spawn_blocking(move || Sitemap::read(&body)).await;
-        let sitemap =
-            read.unwrap_or_else(|error| Sitemap { damage: Some(error.to_string()), ..Sitemap::default() });
+        let sitemap = read.unwrap_or_else(|error| Sitemap::unreadable(error.to_string()));
         self.record.kind = Kind::Sitemap;
         self.record.error = self.record.error.take().or(sitemap.damage.clone());
         let (depth, is_linked) = (self.lease.depth(), self.role == Role::Link);
@@ -129,6 +130,7 @@ impl PageReader<'_> {
             agent: self.agent,
             directives: &self.record.directives,
             wants_requisites,
+            wants_anchors: self.hook.is_some() || self.harvest.lists_links(),
         })
     }
 
@@ -151,8 +153,10 @@ impl PageReader<'_> {
         let Some(depth) = self.depth_as_a_page() else { return };
         let (mut page, url) = (self.parse_page(false), self.lease.url());
         describe_page(self.record, url, &mut page);
-        if let Some(target) = page.refresh.as_ref().map(|target| page.resolve(&page.base(url), target)) {
-            self.sort(depth, |harvest, from| harvest.take_refresh(from, target, page.directives.nofollow));
+        if let Some(target) = &page.refresh {
+            self.sort(depth, |harvest, from| {
+                harvest.take_refresh(from, target, page.resolve(&page.base(url), target))
+            });
         }
     }
 
@@ -170,22 +174,26 @@ impl PageReader<'_> {
         let value = percent_encoding::percent_encode(value.as_bytes(), &percent_encoding::AsciiSet::EMPTY)
             .to_string();
         if let (Some(target), Some(depth)) = (refresh_target(&value), self.depth_as_a_page()) {
-            let is_nofollow = self.record.directives.nofollow;
-            self.sort(depth, |harvest, from| {
-                harvest.take_refresh(from, from.url.join(target).ok(), is_nofollow)
-            });
+            self.sort(depth, |harvest, from| harvest.take_refresh(from, target, from.url.join(target).ok()));
         }
     }
 
     fn sort(&mut self, depth: u32, take: impl FnOnce(&mut Harvest, &Referrer<'_>)) {
         take(
             self.harvest,
-            &Referrer { url: self.lease.url(), name: &self.record.url, depth, filter: &self.scope.read() },
+            &Referrer {
+                url: self.lease.url(),
+                record: self.record,
+                depth,
+                filter: &self.scope.read(),
+                hook: self.hook,
+            },
         );
     }
 
     pub(crate) async fn follow_redirect(&mut self, target: Request) -> Result<()> {
-        let target = target.priority(PRIORITY_OF_A_HOP).data(self.role.found_on(&self.record.url));
+        let provenance = Provenance { referrer: Some(&self.record.url), ..Provenance::of(self.lease.data()) };
+        let target = target.priority(PRIORITY_OF_A_HOP.max(self.lease.priority())).data(provenance.encode());
         self.record.redirect = target.url().ok();
         if target.closes_a_loop() {
             self.record.error = Some(Refusal::RedirectLoop.to_string());
@@ -195,12 +203,17 @@ impl PageReader<'_> {
         if let Some(to) = self.record.redirect.as_ref().and_then(|url| url.parse::<Url>().ok()) {
             if let Err(why) = self.judge_redirect(&to) {
                 self.harvest.drop_links(why, 1);
+                if self.record.input.is_some() {
+                    self.record.error = Some(format!("its redirect is not followed: {why}"));
+                }
                 return Ok(());
             }
             if self.role == Role::Seed {
                 self.widen_scope(&target, &to).await?;
             }
         }
+        // Its row comes back at the end of the redirects.
+        self.record.input = None;
         self.harvest.follow(target);
         Ok(())
     }

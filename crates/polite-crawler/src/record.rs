@@ -1,13 +1,15 @@
 use std::ops::Range;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use encoding_rs::Encoding;
 use http::HeaderMap;
 use robots_policy::PageDirectives;
+use serde::Serialize;
 
 use crate::charset;
 use crate::client::exchange::Exchange;
+use crate::link::Link;
 use crate::provenance::{Provenance, Role};
 
 /// What a [`Record`] is of.
@@ -22,6 +24,40 @@ pub enum Kind {
     Robots,
     /// Something that a page loads, such as a style sheet or an image.
     Requisite,
+}
+
+/// What became of a [`Record`]'s URL, in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fate {
+    /// It was answered, and the record has a status.
+    Done,
+    /// It ran out of tries, or its host cannot or may not be reached.
+    Failed,
+    /// robots.txt disallows it.
+    Denied,
+    /// It was never queued.
+    Refused,
+    /// Another URL, or an earlier request for this one, stands for it.
+    Duplicate,
+    /// It was queued, and a pattern has since excluded it.
+    SetAside,
+}
+
+/// How an answer compares with the page's last one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Change {
+    /// There was none before, or the page is back after it was gone.
+    New,
+    /// Its status, its body or the target of its redirect is another.
+    Changed,
+    /// It is as it was.
+    Same,
+    /// It is a 404 or 410, and the last one was not.
+    Gone,
 }
 
 /// Whether a body is text, and in which charset.
@@ -55,7 +91,7 @@ pub struct Record {
     pub body: Bytes,
     /// Whether the body was cut off at the limit, or broke off at every try.
     pub truncated: bool,
-    /// `sha256:` and the body's hash in hex.
+    /// `sha256:` and the body's hash in hex. After a 304 it is that of the page as it was last fetched.
     pub digest: Option<String>,
     /// Where it redirects to.
     pub redirect: Option<String>,
@@ -69,6 +105,24 @@ pub struct Record {
     pub content_signal: Option<String>,
     /// The response's `Content-Usage` header, or else what the site's robots.txt states for this URL.
     pub content_usage: Option<String>,
+    /// What became of it, in one word.
+    pub fate: Fate,
+    /// The page's title: up to 1,000 bytes, with single spaces.
+    pub title: Option<String>,
+    /// How long its last request took.
+    pub elapsed: Option<Duration>,
+    /// If it ran out of tries, the status of the last one that had any.
+    pub last_status: Option<u16>,
+    /// How its answer compares with the last one. `None` if there was no answer.
+    pub change: Option<Change>,
+    /// All its links, followed or not, if the builder asks for [links](crate::Builder::links).
+    pub links: Option<Vec<Link>>,
+    /// The JSON object of the [`Row`](crate::Row) that ends with this record.
+    pub input: Option<String>,
+    /// The caller's bytes, from its [`Row`](crate::Row) or its link's [`Follow`](crate::Follow).
+    pub data: Vec<u8>,
+    /// For a duplicate, the URL that stands for it.
+    pub duplicate_of: Option<String>,
     pub(crate) text: Text,
     pub(crate) exchange: Option<Box<Exchange>>,
     /// Its WARC records, if they were made beforehand.
@@ -98,6 +152,15 @@ impl Record {
             noindex_ranges: Vec::new(),
             content_signal: None,
             content_usage: None,
+            fate: Fate::Failed,
+            title: None,
+            elapsed: None,
+            last_status: None,
+            change: None,
+            links: None,
+            input: Some(provenance.extras.input).filter(|input| !input.is_empty()).map(str::to_owned),
+            data: provenance.extras.data.to_vec(),
+            duplicate_of: None,
             text: Text::None,
             exchange: None,
             warc: None,

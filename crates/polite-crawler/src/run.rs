@@ -1,105 +1,146 @@
-//! The crawl's loop: leases go out to tasks, and what comes back is written and then finished.
+//! The crawl's loop: leases go out to tasks, and what comes back is handed to the caller.
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, Fuse};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use polite_frontier::{Lease, Notice, Reason, Refusal};
-use tokio::task::JoinSet;
-use tokio::time::MissedTickBehavior;
+use polite_frontier::{Lease, Leases, Notices, SavedNotice, SavedNotices};
+use tokio::task::{JoinSet, unconstrained};
+use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::error::{Error, Result};
 use crate::figures::Figures;
 use crate::limits::Limits;
-use crate::provenance::{Provenance, Role};
+use crate::pages::{Debt, Page};
 use crate::record::Record;
-use crate::summary::Dropped;
+use crate::unfetched::{record_of_saved, record_or_count};
 use crate::visit::Visit;
 use crate::visitor::Visitor;
 
-/// How often idle connections are closed and gauges are set.
+/// How often idle connections are closed, gauges are set, and other nodes' changes to the scope are looked for.
 const UPKEEP_EVERY: Duration = Duration::from_secs(1);
 
-pub(crate) struct Run<'a, Output> {
-    visitor: &'a Arc<Visitor>,
-    figures: &'a Figures,
-    output: Output,
+pub(crate) struct Run {
+    visitor: Arc<Visitor>,
+    figures: Arc<Figures>,
     concurrency: usize,
+    leases: Leases,
+    notices: Notices,
+    saved_notices: SavedNotices,
     visits: JoinSet<Result<Visit>>,
-    saves: FuturesUnordered<BoxFuture<'static, Result<(), polite_frontier::Error>>>,
+    saves: FuturesUnordered<BoxFuture<'static, Result<()>>>,
+    upkeep: Interval,
+    /// Resolves when the crawler is stopped or the time is up.
+    stop: Fuse<BoxFuture<'static, ()>>,
     /// How many more pages may be leased. One that ends with no record is given back.
     pages_left: u64,
-    is_stopped: bool,
+    /// It was stopped, or the leases have come to their end.
+    is_ending: bool,
 }
 
-impl<'a, Output: FnMut(&Record) -> io::Result<()>> Run<'a, Output> {
-    pub(crate) fn new(
-        visitor: &'a Arc<Visitor>,
-        figures: &'a Figures,
-        limits: Limits,
-        output: Output,
-    ) -> Self {
+impl Run {
+    pub(crate) fn new(visitor: &Arc<Visitor>, figures: &Arc<Figures>, limits: Limits) -> Self {
+        let mut upkeep = tokio::time::interval(UPKEEP_EVERY);
+        upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (frontier, watcher) = (&visitor.frontier, visitor.clone());
+        let stop = async move {
+            let _ = tokio::time::timeout(limits.max_time, watcher.fetcher.stopped()).await;
+            watcher.fetcher.stop();
+        };
         Self {
-            visitor,
-            figures,
-            output,
+            visitor: visitor.clone(),
+            figures: figures.clone(),
             concurrency: limits.concurrency(),
+            leases: frontier.leases(),
+            notices: frontier.notices(),
+            saved_notices: frontier.saved_notices(),
             visits: JoinSet::new(),
             saves: FuturesUnordered::new(),
+            upkeep,
+            stop: stop.boxed().fuse(),
             pages_left: limits.max_pages,
-            is_stopped: false,
+            is_ending: false,
         }
     }
 
-    pub(crate) async fn go(mut self) -> Result<()> {
-        let ended = self.crawl().await;
+    /// Gives every page to `output`, and acknowledges it when that returns.
+    pub(crate) async fn write_all(mut self, output: impl FnMut(&Record) -> io::Result<()>) -> Result<()> {
+        let ended = self.write_until_an_error(output).await;
         // After an error, the leases still out are given back at the cost of no try, and what was written is saved.
         self.visits.shutdown().await;
         while self.saves.next().await.is_some() {}
         ended
     }
 
+    async fn write_until_an_error(
+        &mut self,
+        mut output: impl FnMut(&Record) -> io::Result<()>,
+    ) -> Result<()> {
+        while let Some(page) = self.next().await? {
+            if let Err(cause) = self.visitor.fetcher.excuse(|| output(&page)) {
+                page.release();
+                return Err(Error::Output(cause));
+            }
+            self.saves.push(page.acknowledge());
+        }
+        Ok(())
+    }
+
     fn wants_more(&self) -> bool {
-        !self.is_stopped && self.pages_left > 0
+        !self.is_ending && self.pages_left > 0
     }
 
     fn has_room(&self) -> bool {
         self.visits.len() < self.concurrency && !self.visitor.budget.is_spent()
     }
 
-    async fn crawl(&mut self) -> Result<()> {
-        let Visitor { frontier, fetcher, .. } = &**self.visitor;
-        let (mut notices, mut leases) = (frontier.notices(), frontier.leases());
-        let mut stopped = std::pin::pin!(fetcher.stopped());
-        let mut upkeep = tokio::time::interval(UPKEEP_EVERY);
-        upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    /// Crawls until there is a page to hand over. It is cancel-safe.
+    pub(crate) async fn next(&mut self) -> Result<Option<Page>> {
         while self.wants_more() || !self.visits.is_empty() || !self.saves.is_empty() {
-            let may_lease = self.wants_more() && self.has_room();
-            tokio::select! {
-                biased;
-                () = &mut stopped, if !self.is_stopped => self.is_stopped = true,
-                _ = upkeep.tick() => {
-                    fetcher.client().close_stale_connections();
-                    self.figures.update_gauges(frontier);
-                }
-                Some(saved) = self.saves.next() => saved?,
-                Some(notice) = notices.next() => self.report(notice)?,
-                Some(visit) = self.visits.join_next() => {
-                    self.finish(visit.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?)?;
-                }
-                lease = leases.next(), if may_lease => match lease {
-                    Some(lease) => self.start(lease?),
-                    None => break,
-                },
+            if let Some(page) = self.step().await? {
+                return Ok(Some(page));
             }
         }
-        while let Some(notice) = tokio::task::unconstrained(notices.next()).now_or_never().flatten() {
-            self.report(notice)?;
+        self.visitor.fetcher.check_reports()?;
+        while let Some(notice) = unconstrained(self.notices.next()).now_or_never().flatten() {
+            if let Some(record) = record_or_count(&notice, &self.figures) {
+                return Ok(Some(Page::new(record, None, &self.figures)));
+            }
         }
-        Ok(())
+        Ok(None)
+    }
+
+    async fn step(&mut self) -> Result<Option<Page>> {
+        self.visitor.fetcher.check_reports()?;
+        let may_lease = self.wants_more() && self.has_room();
+        tokio::select! {
+            biased;
+            () = &mut self.stop => self.is_ending = true,
+            _ = self.upkeep.tick() => self.keep_up(),
+            Some(saved) = self.saves.next() => saved?,
+            Some(notice) = self.notices.next() => {
+                return Ok(record_or_count(&notice, &self.figures).map(|record| Page::new(record, None, &self.figures)));
+            }
+            Some(visit) = self.visits.join_next() => {
+                return Ok(self.take_visit(visit.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?));
+            }
+            // Those that are left when a run is stopped are saved for the next.
+            Some(notice) = self.saved_notices.next(), if !self.is_ending => return Ok(self.take_notice(notice)),
+            lease = self.leases.next(), if may_lease => match lease {
+                Some(lease) => self.start(lease?),
+                None => self.is_ending = true,
+            },
+        }
+        Ok(None)
+    }
+
+    fn keep_up(&self) {
+        self.visitor.fetcher.client().close_stale_connections();
+        self.visitor.scope.catch_up();
+        self.figures.update_gauges(&self.visitor.frontier);
     }
 
     fn start(&mut self, lease: Lease) {
@@ -109,45 +150,20 @@ impl<'a, Output: FnMut(&Record) -> io::Result<()>> Run<'a, Output> {
         self.visits.spawn(Box::pin(async move { visitor.visit(visit).await }));
     }
 
-    fn finish(&mut self, visit: Visit) -> Result<()> {
-        match visit.findings().and_then(|findings| findings.record.as_ref()) {
-            Some(record) => self.write(record)?,
-            None => self.pages_left += u64::from(visit.is_page()),
+    fn take_visit(&mut self, mut visit: Visit) -> Option<Page> {
+        if let Some(record) = visit.take_record() {
+            return Some(Page::new(record, Some(Debt::Visit(visit)), &self.figures));
         }
-        for (why, links) in visit.findings().into_iter().flat_map(|findings| findings.harvest.dropped()) {
-            self.figures.count_dropped(why, links);
-        }
-        self.saves.push(visit.finish().boxed());
-        Ok(())
+        self.pages_left += u64::from(visit.is_page());
+        self.saves.push(visit.finish().map(|saved| Ok(saved?)).boxed());
+        None
     }
 
-    fn write(&mut self, record: &Record) -> Result<()> {
-        self.visitor.fetcher.excuse(|| (self.output)(record)).map_err(Error::Output)?;
-        self.figures.count_record(record);
-        Ok(())
-    }
-
-    /// Writes or counts a URL whose fate the frontier settled without a request.
-    fn report(&mut self, notice: Notice) -> Result<()> {
-        let provenance = Provenance::of(&notice.data);
-        match notice.reason {
-            Reason::SetAside(trap) => self.figures.count_set_aside(&notice.url, trap),
-            // A failed try has had its record already.
-            Reason::Duplicate | Reason::Failed(_) => {}
-            Reason::Denied(_) | Reason::SamePage if provenance.role != Role::Seed => {}
-            Reason::Refused(Refusal::TooManyQueries) => {
-                self.figures.count_dropped(Dropped::TooManyQueries, 1)
-            }
-            // A bad URL with no referrer was reported to whoever added it.
-            Reason::Refused(_) if provenance.referrer.is_none() => {}
-            Reason::Refused(refusal) if refusal != Refusal::TooManyRedirects => {
-                self.figures.count_dropped(Dropped::Invalid, 1)
-            }
-            reason => self.write(&Record {
-                error: Some(reason.to_string()),
-                ..Record::new(&notice.url, notice.depth, provenance)
-            })?,
-        }
-        Ok(())
+    fn take_notice(&mut self, notice: SavedNotice) -> Option<Page> {
+        let Some(record) = record_of_saved(&notice) else {
+            self.saves.push(notice.acknowledge().map(|saved| Ok(saved?)).boxed());
+            return None;
+        };
+        Some(Page::new(record, Some(Debt::Notice(notice)), &self.figures))
     }
 }

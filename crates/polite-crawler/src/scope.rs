@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use polite_frontier::Candidate;
 use regex::RegexSet;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use crate::error::{Error, Result};
+use crate::provenance::{Provenance, Role};
 use crate::strip::strip_parameters;
 use crate::summary::Dropped;
 
@@ -26,6 +28,30 @@ pub enum Scope {
     Prefix,
     /// Anywhere.
     Any,
+}
+
+/// The scope that is saved with a crawl. See the [`Builder`](crate::Builder)'s methods of the same names.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ScopeReport {
+    /// How far from its seeds it may go.
+    pub scope: Scope,
+    /// How many host names its seeds have, with `www.` twins as one.
+    pub seed_hosts: u64,
+    /// The patterns of which a link must match one, if there are any.
+    pub include: Vec<String>,
+    /// The patterns of which a link must match none.
+    pub exclude: Vec<String>,
+    /// The limit of depth.
+    pub max_depth: Option<u32>,
+    /// Whether it reads sitemaps.
+    pub sitemaps: bool,
+    /// Whether it fetches what pages load.
+    pub requisites: bool,
+    /// The parameters that it takes out of links.
+    pub strip_params: Vec<String>,
+    /// Whether it follows links in spite of `nofollow`.
+    pub ignore_nofollow: bool,
 }
 
 /// The saved settings. `None` leaves one as it was.
@@ -151,6 +177,39 @@ impl ScopeFilter {
         &self.bounds
     }
 
+    pub(crate) fn report(&self) -> ScopeReport {
+        ScopeReport {
+            scope: self.scope(),
+            seed_hosts: self.roots.len() as u64,
+            include: self.include.patterns().to_vec(),
+            exclude: self.exclude.patterns().to_vec(),
+            max_depth: self.bounds.max_depth,
+            sitemaps: self.bounds.sitemaps != Some(false),
+            requisites: self.wants_requisites(),
+            strip_params: self.link_options.strip.clone().unwrap_or_default(),
+            ignore_nofollow: !self.obeys_nofollow(),
+        }
+    }
+
+    /// The patterns as a rule for what is queued, and its version. They bind just what they bind as it is found.
+    pub(crate) fn exclusion(&self) -> (u32, impl Fn(&Candidate<'_>) -> bool + use<>) {
+        let (include, exclude) = (self.include.clone(), self.exclude.clone());
+        let has_patterns = !include.is_empty() || !exclude.is_empty();
+        let encoded = postcard::to_stdvec(&[include.patterns(), exclude.patterns()]).unwrap_or_default();
+        let version = if has_patterns { (xxhash_rust::xxh3::xxh3_64(&encoded) as u32).max(1) } else { 0 };
+        let matches = move |queued: &Candidate<'_>| {
+            let is_bound_by_includes = match has_patterns.then(|| Provenance::of(queued.data()).role) {
+                None | Some(Role::Seed) => return false,
+                // It was given as a seed while it was queued as a link.
+                Some(Role::Link) if queued.depth() == 0 => return false,
+                Some(role) => role == Role::Link && !include.is_empty(),
+            };
+            let url = queued.url();
+            exclude.is_match(&url) || is_bound_by_includes && !include.is_match(&url)
+        };
+        (version, matches)
+    }
+
     pub(crate) fn link_options(&self) -> &LinkOptions {
         &self.link_options
     }
@@ -226,7 +285,7 @@ impl ScopeFilter {
         }
     }
 
-    pub(crate) fn is_excluded(&self, url: &Url) -> bool {
+    fn is_excluded(&self, url: &Url) -> bool {
         !self.exclude.is_empty() && self.exclude.is_match(url.as_str())
     }
 

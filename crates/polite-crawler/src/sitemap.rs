@@ -3,10 +3,13 @@
 mod xml;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::Read;
+use std::time::SystemTime;
 
 use encoding_rs::{Encoding, UTF_8};
 use percent_encoding::percent_encode_byte;
+pub(crate) use xml::Listed;
 
 use crate::charset;
 use crate::gunzip::{GZIP, Gunzip};
@@ -24,6 +27,8 @@ pub(crate) struct Sitemap {
     /// As they are written, so perhaps relative.
     pub(crate) pages: Vec<String>,
     pub(crate) sitemaps: Vec<String>,
+    /// By an entry's kind and its place among those.
+    modified: BTreeMap<(Listed, usize), SystemTime>,
     pub(crate) over_limit: u64,
     /// Why some of it may be missing. What was read stands.
     pub(crate) damage: Option<String>,
@@ -72,7 +77,35 @@ fn is_absolute(line: &[u8]) -> bool {
     starts_with("http://") || starts_with("https://")
 }
 
+/// A date or a time in the W3C's form. One with no zone is taken for UTC.
+fn read_time(text: &str) -> Option<SystemTime> {
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+    text.parse::<jiff::Timestamp>().ok().or_else(in_utc)?.try_into().ok()
+}
+
 impl Sitemap {
+    pub(crate) fn unreadable(why: String) -> Self {
+        Self { damage: Some(why), ..Self::default() }
+    }
+
+    fn listed(&self, kind: Listed) -> &[String] {
+        if kind == Listed::Page { &self.pages } else { &self.sitemaps }
+    }
+
+    /// Its entries of one kind, each with when it is said to have last changed.
+    pub(crate) fn entries(&self, kind: Listed) -> impl Iterator<Item = (&str, Option<SystemTime>)> {
+        let places = self.listed(kind).iter().enumerate();
+        places.map(move |(place, url)| (url.as_str(), self.modified.get(&(kind, place)).copied()))
+    }
+
+    fn date_last(&mut self, kind: Listed, time: &str) {
+        if let (Some(last), Some(time), 0) =
+            (self.listed(kind).len().checked_sub(1), read_time(time), self.over_limit)
+        {
+            self.modified.insert((kind, last), time);
+        }
+    }
+
     /// Whether a body, or its start, is a sitemap or a feed.
     pub(crate) fn is_one(body: &[u8]) -> bool {
         let (plain, _) = unzip(body, SNIFFED);
@@ -100,14 +133,15 @@ impl Sitemap {
         let (text, encoding) = with_ascii_markup(&plain[..plain.len().min(LARGEST_SITEMAP)]);
         let (mut sitemap, mut is_whole, mut other_lines) = (Self::default(), true, 0);
         if text.trim_ascii_start().starts_with(b"<") || xml::has_the_root_of_one(&text) {
-            is_whole = xml::read(&text, &|bytes| decode_url(bytes, encoding), &mut |url, kind| {
-                sitemap.push(url, kind)
+            is_whole = xml::read(&text, &|bytes| decode_url(bytes, encoding), &mut |found| match found {
+                xml::Found::Url(url, kind) => sitemap.push(url, kind),
+                xml::Found::Modified(time, kind) => sitemap.date_last(kind, &time),
             });
         } else {
             for line in lines(&text) {
                 match line {
                     _ if is_absolute(line) || line.starts_with(b"/") => {
-                        sitemap.push(decode_url(line, encoding), xml::Listed::Page)
+                        sitemap.push(decode_url(line, encoding), Listed::Page)
                     }
                     _ => other_lines += 1,
                 }
@@ -130,11 +164,11 @@ impl Sitemap {
         sitemap
     }
 
-    fn push(&mut self, url: String, kind: xml::Listed) {
+    fn push(&mut self, url: String, kind: Listed) {
         match kind {
             _ if self.pages.len() + self.sitemaps.len() >= MOST_URLS => self.over_limit += 1,
-            xml::Listed::Sitemap => self.sitemaps.push(url),
-            xml::Listed::Page => self.pages.push(url),
+            Listed::Sitemap => self.sitemaps.push(url),
+            Listed::Page => self.pages.push(url),
         }
     }
 }

@@ -7,8 +7,12 @@ use std::fmt;
 pub struct Summary {
     /// Pages, sitemaps and requisites that were answered.
     pub fetched: u64,
-    /// URLs that got a record with no status.
+    /// URLs that got a record with no status, apart from the next two.
     pub failed: u64,
+    /// Rows that came back as duplicates.
+    pub duplicates: u64,
+    /// Queued URLs that a pattern has set aside.
+    pub excluded: u64,
     /// Those that were answered but whose record has an error, such as a redirect loop or a body that broke off.
     pub with_errors: u64,
     /// Bytes of bodies, after decompression.
@@ -41,6 +45,8 @@ pub enum Dropped {
     TooManyLinks,
     /// It is no http or https URL, or is over 8 KiB.
     Invalid,
+    /// The caller's [hook](crate::Builder::on_link) said no.
+    Declined,
 }
 
 impl fmt::Display for Dropped {
@@ -55,6 +61,7 @@ impl fmt::Display for Dropped {
             Self::TooManyQueries => "too many queries on one path",
             Self::TooManyLinks => "too many links on one page",
             Self::Invalid => "not a usable http(s) URL",
+            Self::Declined => "declined by the hook",
         })
     }
 }

@@ -2,9 +2,9 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-const BATCH: usize = 4 << 20;
+pub(crate) const BATCH: usize = 4 << 20;
 /// Only this much of a line is kept. It is past any URL that would be taken, even with spaces around it.
-const LONGEST_LINE: usize = 64 << 10;
+const LONGEST_LINE: LineLimit = LineLimit(64 << 10, "the URL is over 8 KiB");
 
 /// A line of a [`UrlList`] that is neither blank nor a comment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,37 +27,48 @@ pub struct UrlList<R> {
     partial: Vec<u8>,
     lines: u64,
     after_cr: bool,
+    limit: LineLimit,
 }
+
+/// How much of a line is kept, and what is said of one that is longer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LineLimit(pub(crate) usize, pub(crate) &'static str);
 
 impl<R: Read> UrlList<R> {
     /// Nothing is read until an item is asked for.
     pub fn new(reader: R) -> Self {
+        Self::with_limit(reader, LONGEST_LINE)
+    }
+
+    pub(crate) fn with_limit(reader: R, limit: LineLimit) -> Self {
         Self {
             reader: BufReader::with_capacity(BATCH, reader),
             partial: Vec::new(),
             lines: 0,
             after_cr: false,
+            limit,
         }
     }
 
     fn read(&mut self) -> io::Result<Option<Vec<Line>>> {
         let bytes = self.reader.fill_buf()?;
-        if self.lines == 0 && self.partial.is_empty() && matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
-        {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "it is UTF-16; save it as UTF-8"));
+        if self.lines == 0 && self.partial.is_empty() {
+            refuse_utf16(bytes)?;
         }
         if bytes.is_empty() {
-            return Ok(line(self.lines + 1, &std::mem::take(&mut self.partial)).map(|line| vec![line]));
+            return Ok(
+                line(self.lines + 1, &std::mem::take(&mut self.partial), self.limit).map(|line| vec![line])
+            );
         }
         let (mut lines, mut start) = (Vec::new(), 0);
         let keep = |partial: &mut Vec<u8>, more: &[u8]| {
-            partial.extend(&more[..more.len().min(LONGEST_LINE - partial.len())])
+            partial.extend(&more[..more.len().min(self.limit.0 - partial.len())])
         };
         for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
             if !(self.after_cr && end == start && bytes[end] == b'\n') {
                 keep(&mut self.partial, &bytes[start..end]);
                 self.lines += 1;
-                lines.extend(line(self.lines, &self.partial));
+                lines.extend(line(self.lines, &self.partial, self.limit));
                 self.partial.clear();
             }
             (start, self.after_cr) = (end + 1, bytes[end] == b'\r');
@@ -70,12 +81,21 @@ impl<R: Read> UrlList<R> {
     }
 }
 
-fn line(number: u64, bytes: &[u8]) -> Option<Line> {
+pub(crate) fn refuse_utf16(start: &[u8]) -> io::Result<()> {
+    match start {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            Err(io::Error::new(io::ErrorKind::InvalidData, "it is UTF-16; save it as UTF-8"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn line(number: u64, bytes: &[u8], LineLimit(longest, too_long): LineLimit) -> Option<Line> {
     // Files that were joined together have a BOM in the middle too.
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
     let text = match str::from_utf8(text).map(str::trim) {
         _ if text.starts_with(b"#") => return None,
-        _ if bytes.len() >= LONGEST_LINE => Err("the URL is over 8 KiB"),
+        _ if bytes.len() >= longest => Err(too_long),
         Ok("") => return None,
         Ok(text) => Ok(text.to_owned()),
         Err(_) => Err("it is not UTF-8"),

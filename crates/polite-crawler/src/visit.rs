@@ -64,6 +64,15 @@ impl Visit {
         self.findings.as_deref()
     }
 
+    pub(crate) fn take_record(&mut self) -> Option<Record> {
+        self.findings.as_mut()?.record.take()
+    }
+
+    /// Drops the lease, which costs its URL a try.
+    pub(crate) fn abandon(mut self) {
+        self.lease.0 = None;
+    }
+
     /// Finishes the lease at the call, or gives it back. The links count as memory until they are saved.
     pub(crate) fn finish(mut self) -> impl Future<Output = Result<(), polite_frontier::Error>> {
         self.claim.settle(self.findings.as_ref().map_or(0, |findings| findings.harvest.memory()));

@@ -1,5 +1,7 @@
 //! Fetching a lease's URL, and working out the record, the reply and the links that follow.
 
+use std::time::Instant;
+
 use http::header::{ACCEPT, ACCEPT_ENCODING};
 use http::{HeaderMap, HeaderValue};
 use polite_frontier::{Frontier, Lease, PageLease, Reply, Request};
@@ -8,6 +10,7 @@ use url::Url;
 
 use crate::budget::{Budget, Claim};
 use crate::challenge::is_challenge;
+use crate::change;
 use crate::client::decoding::{Body, decode_body};
 use crate::client::exchange::{Ending, Exchange};
 use crate::client::fault::Fault;
@@ -16,14 +19,14 @@ use crate::describe::{describe, shown};
 use crate::error::Result;
 use crate::fetcher::{Fetcher, Order, Stopped};
 use crate::harvest::Harvest;
+use crate::hooks::LinkHook;
 use crate::memo::Memo;
 use crate::output::prepare_warc_records;
 use crate::page_reader::{PageReader, may_be_a_sitemap};
 use crate::provenance::{Provenance, Role};
-use crate::record::{Kind, Record};
+use crate::record::{Change, Fate, Kind, Record};
 use crate::saved_scope::SavedScope;
 use crate::sitemap::{LARGEST_SITEMAP, Sitemap};
-use crate::summary::Dropped;
 use crate::visit::{Findings, Visit};
 
 const PREFERS_HTML: &str = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8";
@@ -35,18 +38,40 @@ pub(crate) struct Visitor {
     pub(crate) budget: Budget,
     pub(crate) max_body: usize,
     pub(crate) is_archiving: bool,
+    pub(crate) lists_links: bool,
+    pub(crate) link_hook: Option<Box<LinkHook>>,
 }
 
 impl Visitor {
     pub(crate) async fn visit(&self, mut visit: Visit) -> Result<Visit> {
         if let Some((lease, claim)) = visit.lease_and_claim() {
             let mut findings = self.look_at(lease, claim).await?;
-            if let (true, Some(findings)) = (self.is_archiving, &mut findings) {
-                archive(lease, findings, claim);
+            if let Some(Findings { reply, record: Some(record), .. }) = &mut findings {
+                self.compare_and_archive(lease, (record, reply), claim);
             }
             visit.set_findings(findings);
         }
         Ok(visit)
+    }
+
+    /// Makes the archive's records here, in the request's task, and has the reply save what a revisit will need.
+    fn compare_and_archive(
+        &self,
+        lease: &Lease,
+        (record, reply): (&mut Record, &mut Reply),
+        claim: &mut Claim,
+    ) {
+        let page = if let Lease::Page(page) = lease { Some(page) } else { None };
+        let earlier = page.map(|page| Memo::decode(page.memo())).unwrap_or_default();
+        let mut archived = earlier.archived.filter(|_| record.status == Some(304));
+        if self.is_archiving {
+            archived = prepare_warc_records(record, earlier.archived);
+            claim.settle(claim.bytes() + record.warc.as_ref().map_or(0, |bytes| bytes.len()));
+        }
+        if let Some(page) = page {
+            let memo = Memo { archived, last_answer: change::judge(page, record, earlier.last_answer) };
+            *reply = std::mem::take(reply).memo(memo.encode()).changed(record.change != Some(Change::Same));
+        }
     }
 
     /// `None` if the run was stopped first.
@@ -108,7 +133,7 @@ impl Visitor {
             if !filter.reads_sitemaps() || !filter.reaches(robots_url.host_str().unwrap_or_default()) {
                 return Ok(());
             }
-            let provenance = Role::Sitemap.found_on(robots_url.as_str());
+            let provenance = Role::Sitemap.found_on(robots_url.as_str()).encode();
             for url in Rules::parse(&file.body, self.frontier.agent()).sitemaps(robots_url) {
                 match filter.judge_by_exclusions(&url) {
                     Ok(()) => sitemaps.push(Request::from(url).data(&provenance)),
@@ -140,15 +165,9 @@ impl Visitor {
         claim: &mut Claim,
     ) -> Result<Option<Findings>> {
         let (url, provenance) = (page.url(), Provenance::of(page.data()));
-        // An exclusion that is added on resume, to get out of a trap, binds what is queued already.
-        if provenance.role != Role::Seed && self.scope.read().is_excluded(url) {
-            let mut findings =
-                Findings::new(Reply::refused("it was queued before a pattern excluded it"), None);
-            findings.harvest.drop_links(Dropped::Pattern, 1);
-            return Ok(Some(findings));
-        }
-        let limit = self.limit(provenance.role);
+        let (limit, started) = (self.limit(provenance.role), Instant::now());
         let Ok(fetched) = self.fetch(lease, limit, claim).await else { return Ok(None) };
+        let elapsed = fetched.as_ref().map_or_else(|_| started.elapsed(), |exchange| exchange.took);
         let (reply, answer) = match fetched {
             Ok(exchange) => {
                 let body = decode_body(&exchange, limit, claim).await;
@@ -160,8 +179,8 @@ impl Visitor {
             tracing::debug!("{url} will be tried again: {}", reply.failure().unwrap_or_default());
             return Ok(Some(Findings::new(reply, None)));
         }
-        let mut findings = Findings::new(reply, None);
-        let mut record = new_record(page, provenance, &findings.reply);
+        let mut record = Record { elapsed: Some(elapsed), ..new_record(page, provenance, &reply) };
+        let mut findings = Findings { reply, record: None, harvest: Harvest::new(self.lists_links) };
         if let Some((exchange, body)) = answer {
             record.time = exchange.sent_at;
             if !findings.reply.is_challenge() {
@@ -169,6 +188,7 @@ impl Visitor {
             }
             record.exchange = Some(Box::new(exchange));
         }
+        record.links = findings.harvest.take_listed();
         Ok(Some(Findings { record: Some(record), ..findings }))
     }
 
@@ -186,6 +206,7 @@ impl Visitor {
             scope: &self.scope,
             agent,
             max_body: self.max_body,
+            hook: self.link_hook.as_deref(),
             lease,
             role,
             exchange,
@@ -213,8 +234,10 @@ impl Visitor {
 fn new_record(page: &PageLease, provenance: Provenance<'_>, reply: &Reply) -> Record {
     // The target of a redirect may be spelt otherwise than its normal form.
     let normal_url = if page.hops() > 0 { shown(page.url().clone()) } else { None };
+    let error = reply.failure();
     Record {
-        error: reply.failure(),
+        last_status: reply.status().or(page.last_status()).filter(|_| error.is_some()),
+        error,
         content_signal: page.rules().content_signal().map(str::to_owned),
         content_usage: page.rules().content_usage_of(page.url()).map(str::to_owned),
         ..Record::new(normal_url.as_deref().unwrap_or(page.url().as_str()), page.depth(), provenance)
@@ -229,15 +252,6 @@ fn page_reply(page: &PageLease, exchange: &Exchange, body: &Body) -> Reply {
     // A body that has broken off at every try is kept as far as it came.
     let is_a_part = matches!(exchange.ending, Ending::BrokeOff(_)) && !body.bytes.is_empty();
     if is_a_part && !page.will_retry(&reply) { exchange.reply_for_a_part() } else { reply }
-}
-
-/// Makes the archive's records here, in the request's task, and notes with the page which has its body.
-fn archive(lease: &Lease, findings: &mut Findings, claim: &mut Claim) {
-    let Some(record) = &mut findings.record else { return };
-    let earlier = if let Lease::Page(page) = lease { Memo::decode(page.memo()).archived } else { None };
-    let archived = prepare_warc_records(record, earlier);
-    claim.settle(claim.bytes() + record.warc.as_ref().map_or(0, |bytes| bytes.len()));
-    findings.reply = std::mem::take(&mut findings.reply).memo(Memo { archived }.encode());
 }
 
 /// What an answer to a request for a robots.txt, or for a hop towards one, comes to.
@@ -255,6 +269,8 @@ pub(crate) async fn robots_findings(exchange: Exchange, claim: &mut Claim) -> Fi
     let error = reply.failure();
     let record = Record {
         kind: Kind::Robots,
+        fate: if error.is_none() { Fate::Done } else { Fate::Failed },
+        elapsed: Some(exchange.took),
         time: exchange.sent_at,
         status: error.is_none().then_some(exchange.response.status.as_u16()),
         error,

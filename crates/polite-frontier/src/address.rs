@@ -11,7 +11,7 @@ use crate::refusal::Refusal;
 pub(crate) const LONGEST_URL: usize = 8 * 1024;
 
 impl Site {
-    fn usual(tls: bool) -> Self {
+    pub(crate) fn usual(tls: bool) -> Self {
         Self { tls, port: if tls { 443 } else { 80 } }
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use crate::change_rate::Schedule;
 use crate::clock::{Wall, system_wall};
 use crate::driver::{self, Backend, Resolver};
 use crate::error::{Error, ErrorKind, Result};
@@ -128,9 +129,18 @@ impl Builder {
     }
 
     /// Queues each finished page again once it is this old, with the validators of its last answer.
-    /// By default nothing is revisited.
+    /// So is one that failed, and after a day at least one that was denied. By default nothing is revisited.
     pub fn revisit_after(mut self, age: Duration) -> Self {
-        self.settings.revisit_after = Some(age);
+        self.settings.revisit = Some(Schedule::fixed(age));
+        self
+    }
+
+    /// As [`revisit_after`](Self::revisit_after), at an age between these two that is learnt for each page.
+    ///
+    /// It follows from how often the page has [changed](crate::Reply::changed), from its `max-age`, and from
+    /// [claims](crate::Request::modified) of when it last changed.
+    pub fn revisit_between(mut self, shortest: Duration, longest: Duration) -> Self {
+        self.settings.revisit = Some(Schedule { shortest, longest });
         self
     }
 
@@ -251,6 +261,12 @@ impl Builder {
             ),
             (politeness.max_per_address > 0, "the limit per address must be at least 1"),
             (self.settings.max_in_flight != Some(0), "the limit of requests in flight must be at least 1"),
+            (
+                self.settings
+                    .revisit
+                    .is_none_or(|it| it.shortest <= it.longest && !(it.learns() && it.shortest.is_zero())),
+                "a range of revisits must start above zero, and with its shorter time",
+            ),
             (self.settings.max_tries > 0, "a URL needs at least 1 try"),
             (!self.settings.lease_time.is_zero(), "a lease must last longer than zero"),
             (

@@ -1,6 +1,7 @@
 //! Joins the scheduler to tokio and a store. One task does it all, with no task or timer per host.
 
 mod alone;
+pub(crate) mod excluding;
 mod node;
 pub(crate) mod query;
 pub(crate) mod receipts;
@@ -8,6 +9,7 @@ mod resolving;
 pub(crate) mod restore;
 mod retry;
 pub(crate) mod shared;
+pub(crate) mod walk;
 mod writer;
 
 use std::sync::Arc;

@@ -1,12 +1,30 @@
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 /// Why a call failed. Its message names the thing, the cause and the way out.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+///
+/// Its [`source`](std::error::Error::source) is the error of the system, of sled or of the database, if there was one.
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
+    source: Option<Source>,
+}
+
+/// Nothing can change an error once it is shared, so a panic cannot leave one half changed.
+type Source = Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.source.as_ref()?.0)
+    }
 }
 
 /// The kinds of [`Error`].
@@ -39,7 +57,11 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string().into() }
+        Self { kind, message: message.to_string().into(), source: None }
+    }
+
+    pub(crate) fn caused_by(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(AssertUnwindSafe(Box::new(source)))), ..self }
     }
 
     pub(crate) fn closed() -> Self {

@@ -2,19 +2,23 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures::Stream;
 use robots_policy::{Agent, Timestamp};
 
 use crate::address::{Address, host_name, invalid};
 use crate::clock::Reading;
-use crate::driver::query;
 use crate::driver::shared::{Shared, State};
+use crate::driver::{excluding, query, walk};
 use crate::error::Result;
+use crate::exclusion::{Candidate, Exclusion};
 use crate::format::current::Command;
 use crate::format::key::Key;
 use crate::handle::Handle;
 use crate::intake::{self, Intake};
-use crate::report::{Explanation, HostReport, Stats, Survey};
+use crate::listing::Selection;
+use crate::report::{Explanation, HostReport, Stats, Survey, UrlReport};
 use crate::request::{Added, Request};
+use crate::saved_notices::SavedNotices;
 use crate::streams::{Leases, Notices};
 
 /// A crawl's queue and the pace of its hosts. Clones are handles to the same crawl.
@@ -79,9 +83,18 @@ impl Frontier {
     ///
     /// The stream ends with that of the leases, or at [`close`](Self::close). Notices wait in memory
     /// until they are read, and a crash loses those that are unread; [`explain`](Self::explain) still
-    /// knows. Each such stream gets every notice.
+    /// knows. Each such stream gets every notice, except the [saved](Self::saved_notices) ones.
     pub fn notices(&self) -> Notices {
         Notices::new(self.0.clone())
+    }
+
+    /// The notices of [tracked](Request::track) and of [excluded](Self::exclude) URLs. They are saved with the crawl
+    /// until they are acknowledged, so a crash may repeat one but loses none.
+    ///
+    /// Several streams share them. They flow while [`leases`](Self::leases) is polled, which does not end while one
+    /// is out, and this stream ends with that one.
+    pub fn saved_notices(&self) -> SavedNotices {
+        SavedNotices::new(self.0.clone())
     }
 
     /// Saves everything, lets go of the state and reports what is still queued.
@@ -113,6 +126,35 @@ impl Frontier {
     /// One host, or `None` if the crawl has not met it.
     pub async fn host(&self, name: &str) -> Result<Option<HostReport>> {
         Ok(self.explain(&format!("http://{}/", host_name(name)?)).await?.host)
+    }
+
+    /// Every host of the crawl, in no order.
+    pub fn hosts(&self) -> impl Stream<Item = Result<HostReport>> + Send + Unpin + use<> {
+        walk::hosts(self.0.clone())
+    }
+
+    /// The crawl's URLs, host by host, and each once.
+    ///
+    /// A cluster is listed as of one moment. A crawl on one machine goes on meanwhile, so a URL that moves again and
+    /// again while its host is listed may be missed. It takes about 16 bytes of memory for each URL of one host.
+    pub fn urls(&self, selection: Selection) -> impl Stream<Item = Result<UrlReport>> + Send + Unpin + use<> {
+        walk::urls(self.0.clone(), selection)
+    }
+
+    /// Sets aside the queued URLs that `matches`, now and from now on, at the cost of no request. Those that an
+    /// earlier rule set aside, and this one does not match, are queued again.
+    ///
+    /// It takes effect at the call. The future resolves once this process's hosts are sorted and saved, except those
+    /// with a request in flight. The rule itself is not saved: give it in each run and on each node, with a `version`
+    /// that changes when it does. Version 0 is for a rule that matches nothing. `matches` runs under the frontier's
+    /// lock, so it must be quick and must not call the frontier.
+    pub fn exclude<F>(&self, version: u32, matches: F) -> impl Future<Output = Result<()>> + Send + use<F>
+    where
+        F: Fn(&Candidate<'_>) -> bool + Send + Sync + 'static,
+    {
+        let (handle, exclusion) = (self.0.clone(), Exclusion { version, matches: Arc::new(matches) });
+        let hosts = handle.update(|state, time| state.scheduler.exclude(exclusion, time.now));
+        async move { excluding::sort(&handle, hosts).await }
     }
 
     /// Sends a host no request until this time or, with `None`, until it is resumed.

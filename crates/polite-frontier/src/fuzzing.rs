@@ -11,9 +11,10 @@ use crate::format::envelope::{seal, seal_as_v1, unseal};
 use crate::format::key::{Key, Partition};
 use crate::grant::Served;
 use crate::host::state::Handover;
+use crate::lease_report::Report;
 use crate::reply::Reply;
 use crate::report::Stats;
-use crate::scheduler::{Report, Scheduler};
+use crate::scheduler::Scheduler;
 use crate::settings::Settings;
 
 /// Feeds arbitrary bytes to every decoder of every format, as if their checksum had been right, and then

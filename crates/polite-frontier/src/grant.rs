@@ -1,19 +1,21 @@
 //! Serving hosts when the caller asks for a lease: sorting, the gate, and the last checks before a grant.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use robots_policy::{Rules, Timestamp};
 
 use crate::dispatch::leases::LeaseId;
 use crate::dispatch::turns::Need;
 use crate::format::current::{Digest, Entry, LaneKey};
-use crate::host::barren;
 use crate::host::gate::{self, FAIR_COST, Ruling};
 use crate::host::plan::{Fetch, Step};
 use crate::host::state::{Host, HostId};
 use crate::host::sweep::sweep_front;
+use crate::host::{barren, sorting};
 use crate::host_table::table::{HostTable, Wiring};
 use crate::reads::{Reads, Wanted};
+use crate::report::DelaySource;
 use crate::rules_cache::RulesCache;
 use crate::settings::Settings;
 
@@ -27,6 +29,8 @@ pub(crate) struct Grant {
     pub(crate) lease: LeaseId,
     pub(crate) url: String,
     pub(crate) target: Target,
+    /// The rest that its host was owed before it.
+    pub(crate) delay: (Duration, DelaySource),
 }
 
 pub(crate) enum Target {
@@ -42,6 +46,9 @@ pub(crate) struct PageGrant {
     pub(crate) depth: u32,
     pub(crate) hops: u8,
     pub(crate) is_last_try: bool,
+    /// The status of the last failed try that had one, or 0.
+    pub(crate) last_status: u16,
+    pub(crate) is_tracked: bool,
     pub(crate) etag: String,
     pub(crate) last_modified: String,
     pub(crate) data: Vec<u8>,
@@ -61,6 +68,8 @@ impl PageGrant {
             depth: entry.depth,
             hops: entry.hops,
             is_last_try: entry.tries.saturating_add(1) >= settings.max_tries,
+            last_status: if entry.tries > 0 { entry.status } else { 0 },
+            is_tracked: entry.is_tracked,
             etag: entry.etag.to_owned(),
             last_modified: entry.last_modified.to_owned(),
             data: entry.data.to_vec(),
@@ -102,12 +111,13 @@ impl<'a> Round<'a> {
         Self { hosts, wiring, rules, reads, now, effort: 0 }
     }
 
-    pub(crate) fn run(mut self) -> Served {
+    /// Unless it `may_grant`, it serves only the hosts that sort.
+    pub(crate) fn run(mut self, may_grant: bool) -> Served {
         let mut sorting_steps = 0;
         while self.wiring.dispatch.has_work_at_hand() && self.may_go_on() {
             let dispatch = &mut self.wiring.dispatch;
             let sorting = dispatch.first_sorting();
-            let ready = if sorting.is_none() || sorting_steps >= SORTING_STEPS {
+            let ready = if may_grant && (sorting.is_none() || sorting_steps >= SORTING_STEPS) {
                 dispatch.first_ready(self.now)
             } else {
                 None
@@ -139,6 +149,7 @@ impl<'a> Round<'a> {
         let (need, plan) = self.hosts.assess(id, self.wiring, self.now);
         match (need, plan.step) {
             (Need::Sorting, Some(Step::Sweep(lane))) => self.sweep(id, lane),
+            (Need::Sorting, Some(Step::Sort)) => self.hosts.edit(id, self.wiring, self.now, sorting::begin),
             (Need::Sorting, Some(Step::Screen(lane, digest))) => {
                 return self.serve_page(id, lane, digest, false);
             }
@@ -175,7 +186,8 @@ impl<'a> Round<'a> {
         if !self.wiring.dispatch.admit(id, host.name(), fetch, self.now) {
             return None;
         }
-        Some(Grant { lease: self.lease(id, fetch, 0)?, url, target: Target::Robots(robots_url) })
+        let delay = host.delay(&self.hosts.settings().politeness);
+        Some(Grant { lease: self.lease(id, fetch, 0)?, url, target: Target::Robots(robots_url), delay })
     }
 
     /// Judges the front of a lane and, if it is allowed and the host has its turn, leases it.
@@ -186,7 +198,8 @@ impl<'a> Round<'a> {
             self.load(id, if has_front { Wanted::Rules(lane.origin, digest) } else { Wanted::Front(lane) });
             return None;
         };
-        let judgement = gate::judge(host, environment.seed, lane, &entry, (digest, rules));
+        let entry = host.ranked(environment.seed, lane, entry);
+        let judgement = gate::judge(host, environment, lane, &entry, (digest, rules));
         self.effort = self.effort.saturating_add(judgement.cost);
         if judgement.ruling != Ruling::Allowed || !has_turn {
             self.hosts.edit(id, self.wiring, self.now, |edit| gate::enforce(edit, lane, rules, judgement));
@@ -199,7 +212,8 @@ impl<'a> Round<'a> {
         let url = host.url(lane.origin, entry.spelt_path());
         debug_assert!(rules.check(&url).is_allowed(), "promise 1");
         let page = PageGrant::new(host, &entry, rules.clone(), &environment.settings);
-        Some(Grant { lease: self.lease(id, fetch, judgement.cost)?, url, target: Target::Page(page) })
+        let delay = host.delay(&environment.settings.politeness);
+        Some(Grant { lease: self.lease(id, fetch, judgement.cost)?, url, target: Target::Page(page), delay })
     }
 
     /// Leases a host that has been admitted, unless its own limiter objects.

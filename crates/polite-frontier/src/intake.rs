@@ -9,17 +9,18 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, Sink};
 use robots_policy::Timestamp;
 
-use crate::clock::Reading;
+use crate::address::LONGEST_URL;
+use crate::clock::{Reading, timestamp};
 use crate::driver::receipts::Receipt;
 use crate::driver::shared::State;
 use crate::error::{Error, Result};
-use crate::format::current::{Arrival, Entry, Lineage, Redirected, Source};
+use crate::format::current::{Arrival, Entry, Lineage, NO_HOST, Redirected, Site, Source};
 use crate::handle::Handle;
 use crate::host::intake::Admission;
 use crate::notice::{Notice, Reason};
 use crate::redirect::Course;
 use crate::refusal::Refusal;
-use crate::request::{Added, Request};
+use crate::request::{Added, LARGEST_TRACKED_DATA, Request, Tracking};
 use crate::url_traps::LinkShapes;
 
 /// URLs that `add` takes in under one hold of the lock.
@@ -50,13 +51,7 @@ pub(crate) fn admit(state: &mut State, request: &Request, sender: &Sender<'_>, t
     };
     let address = match address {
         Ok(address) => address,
-        Err(refusal) => {
-            let reason = Reason::Refused(refusal);
-            let notice =
-                || Notice { url: request.text(), reason: reason.clone(), depth, data: request.data.clone() };
-            state.scheduler.notices().post(notice);
-            return Admission::Refused(refusal);
-        }
+        Err(refusal) => return refuse(state, (request, depth), refusal, time),
     };
     let page = sender.page.as_ref();
     let entry = Entry {
@@ -72,13 +67,47 @@ pub(crate) fn admit(state: &mut State, request: &Request, sender: &Sender<'_>, t
             .map(|it| Redirected { spelling: &it.spelling, chain: &it.chain }),
         // Each host keeps its own account of its branches.
         lineage: page.and_then(|page| page.lineage.filter(|_| page.host == address.host())),
+        is_tracked: request.is_tracked(),
         ..Entry::default()
     };
     // Redirects have a limit of their own.
     let trap = page.filter(|_| request.hops == 0).and_then(|page| page.shapes.judge(address.path()));
     let source =
         if request.again || request.course() == Course::Back { Source::Again } else { sender.source };
-    state.scheduler.add(&Arrival { host: address.host(), site: address.site, source, trap, entry }, time.now)
+    let modified = request.modified.map(|at| timestamp(at).into());
+    let arrival = Arrival::new(address.host(), address.site, source, entry);
+    state.scheduler.add(&Arrival { trap, id: id_of(request), modified, ..arrival }, time.now)
+}
+
+fn id_of(request: &Request) -> Option<u64> {
+    if let Tracking::Numbered(id) = request.tracking { Some(id) } else { None }
+}
+
+/// Gives the notice of a request that cannot be queued, with the depth that it would have had.
+fn refuse(
+    state: &mut State,
+    (request, depth): (&Request, u32),
+    refusal: Refusal,
+    time: Reading,
+) -> Admission {
+    if request.is_tracked() {
+        let (text, data) = (request.text(), &request.data[..request.data.len().min(LARGEST_TRACKED_DATA)]);
+        let entry =
+            Entry { path: &text[..text.floor_char_boundary(LONGEST_URL)], depth, data, ..Entry::default() };
+        let arrival = Arrival::new(NO_HOST, Site::usual(false), Source::Added, entry);
+        state
+            .scheduler
+            .add(&Arrival { refusal: Some(refusal.code()), id: id_of(request), ..arrival }, time.now);
+    } else {
+        let notice = || Notice {
+            url: request.text(),
+            reason: Reason::Refused(refusal),
+            depth,
+            data: request.data.clone(),
+        };
+        state.scheduler.notices().post(notice);
+    }
+    Admission::Refused(refusal)
 }
 
 /// Keeps the stream of leases from ending between two parts of an `add`.

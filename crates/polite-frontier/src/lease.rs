@@ -1,5 +1,7 @@
 //! Leases, and those for a robots.txt.
 
+use std::time::Duration;
+
 use robots_policy::Timestamp;
 use url::Url;
 
@@ -9,6 +11,7 @@ use crate::handle::Handle;
 use crate::page_lease::PageLease;
 use crate::permit::{Permit, Saving};
 use crate::reply::Reply;
+use crate::report::DelaySource;
 
 /// Permission for one request, to be made at once. Its host gets no other until it is finished.
 ///
@@ -40,7 +43,7 @@ fn parse_stored(url: &str) -> Result<Url> {
 
 impl Lease {
     pub(crate) fn new(handle: &Handle, grant: Grant, safe_until: Timestamp) -> Result<Self> {
-        let permit = Permit::new(handle, grant.lease, parse_stored(&grant.url)?, safe_until);
+        let permit = Permit::new(handle, grant.lease, parse_stored(&grant.url)?, safe_until, grant.delay);
         Ok(match grant.target {
             Target::Page(page) => Self::Page(PageLease { permit, page }),
             Target::Robots(first_url) => {
@@ -59,6 +62,11 @@ impl Lease {
     /// The URL to fetch, without following redirects.
     pub fn url(&self) -> &Url {
         self.permit().url()
+    }
+
+    /// The rest that its host was owed before this request, and whose wish that was.
+    pub fn delay(&self) -> (Duration, DelaySource) {
+        self.permit().delay()
     }
 
     /// Resolves when the lease runs out. Abandon the request then, since its host may be leased again.
@@ -91,6 +99,11 @@ impl RobotsLease {
     /// The robots.txt that this request is for. After a redirect it differs from [`url`](Self::url).
     pub fn robots_url(&self) -> &Url {
         &self.robots_url
+    }
+
+    /// Resolves when the lease runs out. See [`Lease::expired`].
+    pub async fn expired(&self) {
+        self.permit.expired().await;
     }
 
     /// Reports the answer, with its [body](Reply::body), and resolves once that is saved. The frontier

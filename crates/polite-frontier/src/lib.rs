@@ -51,12 +51,14 @@
 mod address;
 mod builder;
 mod challenge;
+mod change_rate;
 mod clock;
 mod cluster;
 mod commit;
 mod dispatch;
 mod driver;
 mod error;
+mod exclusion;
 mod format;
 mod frontier;
 #[cfg(any(test, fuzzing))]
@@ -67,7 +69,9 @@ mod host;
 mod host_table;
 mod intake;
 mod lease;
+mod lease_report;
 mod limiter;
+mod listing;
 mod lookup;
 #[cfg(feature = "postgres")]
 mod migrate;
@@ -81,7 +85,11 @@ mod refusal;
 mod reply;
 mod report;
 mod request;
+#[cfg(feature = "reqwest")]
+mod reqwest_client;
 mod rules_cache;
+mod saved_notice_queue;
+mod saved_notices;
 mod scheduler;
 mod settings;
 #[cfg(test)]
@@ -92,12 +100,14 @@ mod url_traps;
 
 pub use builder::Builder;
 pub use error::{Error, ErrorKind};
+pub use exclusion::Candidate;
 pub use format::current::Trap;
 pub use frontier::Frontier;
 #[cfg(fuzzing)]
 pub use fuzzing::decode_any_record;
 pub use intake::Intake;
 pub use lease::{Lease, RobotsLease};
+pub use listing::Selection;
 #[cfg(feature = "postgres")]
 pub use migrate::migrate;
 pub use notice::{Notice, Reason};
@@ -106,8 +116,11 @@ pub use refusal::Refusal;
 pub use reply::Reply;
 pub use report::{
     Counts, DelaySource, Explanation, Hold, HostReport, Node, OriginReport, RobotsState, Stats, Survey,
-    UrlState,
+    UrlReport, UrlState,
 };
 pub use request::{Added, Request};
+#[cfg(feature = "reqwest")]
+pub use reqwest_client::{Fetched, ReqwestClient};
 pub use robots_policy;
+pub use saved_notices::{SavedNotice, SavedNotices};
 pub use streams::{Leases, Notices};

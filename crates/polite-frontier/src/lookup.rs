@@ -10,6 +10,8 @@ use crate::format::codec::frames;
 use crate::format::current::{Entry, Fate, LaneKey, NO_RULES};
 use crate::format::key::{Key, Partition};
 use crate::host::plan::Fetch;
+use crate::host::report::state_of;
+use crate::host::sorting::EXCLUDED;
 use crate::host::state::{Host, HostId};
 use crate::host_table::table::{HostTable, Wiring};
 use crate::report::{Explanation, UrlState};
@@ -25,7 +27,8 @@ struct StoredRun {
 pub(crate) struct Lookup {
     explanation: Explanation,
     address: Address,
-    generation: u32,
+    /// That of its newest entry. A queued URL has only one.
+    generation: Option<u32>,
     /// Where the URL's entry may be, until it is found.
     unsearched: Vec<StoredRun>,
     is_entry_missing: bool,
@@ -50,6 +53,7 @@ impl Lookup {
             status: None,
             failure: None,
             tries: 0,
+            is_excluded: false,
             verdict: None,
             robots_txt: None,
             origin: None,
@@ -58,7 +62,7 @@ impl Lookup {
         let mut lookup = Self {
             explanation,
             address: address.clone(),
-            generation: 0,
+            generation: None,
             unsearched: Vec::new(),
             is_entry_missing: false,
             robots: None,
@@ -97,14 +101,9 @@ impl Lookup {
             || wiring.dispatch.leases().iter().any(|lease| lease.host == id && is_this_url(lease.fetch));
         self.explanation.state = match mark.fate() {
             Some(Fate::Queued) if is_leased() => UrlState::Leased,
-            Some(Fate::Queued) => UrlState::Queued,
-            Some(Fate::Done) => UrlState::Done,
-            Some(Fate::Denied) => UrlState::Denied,
-            Some(Fate::Failed | Fate::Unreachable) => UrlState::Failed,
-            Some(Fate::SetAside) => UrlState::SetAside,
-            Some(Fate::Folded) | None => UrlState::Folded,
+            fate => fate.map_or(UrlState::Folded, state_of),
         };
-        self.generation = mark.number();
+        self.generation = (mark.fate() != Some(Fate::Queued)).then(|| mark.number());
         self.is_entry_missing = mark.fate().is_some();
         for lane in host.queue().lanes() {
             if self.is_entry_missing && lane.key().origin == origin && lane.key().kind.fate() == mark.fate() {
@@ -140,9 +139,12 @@ impl Lookup {
 
     pub(crate) fn search(&mut self, chunk: &[u8], skip: usize) {
         let mut entries = frames(chunk).skip(skip).filter_map(Entry::decode);
-        let is_it =
-            |entry: &Entry<'_>| entry.path == self.address.path() && entry.generation == self.generation;
+        let is_it = |entry: &Entry<'_>| {
+            entry.path == self.address.path() && self.generation.is_none_or(|it| it == entry.generation)
+        };
         let Some(entry) = entries.find(is_it) else { return };
+        self.explanation.is_excluded =
+            self.explanation.state == UrlState::SetAside && entry.failure == EXCLUDED;
         self.explanation.time = (entry.time.0 != 0).then(|| self.time.to_wall(entry.time.into()));
         self.explanation.status = (entry.status != 0).then_some(entry.status);
         self.explanation.failure = (!entry.failure.is_empty()).then(|| entry.failure.to_owned());

@@ -1,10 +1,12 @@
 use std::fmt;
 
-use crate::format::current::Trap;
+use serde::Serialize;
+
+use crate::format::current::{SavedReason, Trap};
 use crate::refusal::Refusal;
 
 /// A URL that will not be fetched. See [`Frontier::notices`](crate::Frontier::notices).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Notice {
     /// The normalised URL, or the text that was given if it has no normal form.
@@ -18,7 +20,8 @@ pub struct Notice {
 }
 
 /// Why a URL will not be fetched.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
     /// robots.txt disallows it at this line. It is queued again if later rules allow it.
@@ -37,6 +40,25 @@ pub enum Reason {
     Refused(Refusal),
     /// It was taken for part of a trap. [`Frontier::release_traps`](crate::Frontier::release_traps) queues it.
     SetAside(Trap),
+    /// It was set aside by [`Frontier::exclude`](crate::Frontier::exclude), and is queued again if that is lifted.
+    Excluded,
+}
+
+impl Reason {
+    /// `url` is the URL that it is about.
+    pub(crate) fn of(saved: &SavedReason<'_>, url: &str) -> Self {
+        match *saved {
+            SavedReason::Denied(line) => Self::Denied(line),
+            SavedReason::Failed(why) => Self::Failed(why.to_owned()),
+            SavedReason::Abandoned => Self::Abandoned,
+            SavedReason::Unreachable(why) => Self::Unreachable(why.to_owned()),
+            SavedReason::SamePage(_) => Self::SamePage,
+            SavedReason::Duplicate => Self::Duplicate,
+            SavedReason::Refused(code) => Self::Refused(Refusal::of_code(code, url)),
+            SavedReason::SetAside(trap) => Self::SetAside(trap),
+            SavedReason::Excluded => Self::Excluded,
+        }
+    }
 }
 
 impl fmt::Display for Reason {
@@ -50,6 +72,7 @@ impl fmt::Display for Reason {
             Self::Duplicate => f.write_str("already known"),
             Self::Refused(refusal) => refusal.fmt(f),
             Self::SetAside(trap) => write!(f, "set aside: {trap}"),
+            Self::Excluded => f.write_str("set aside, since it is excluded"),
         }
     }
 }

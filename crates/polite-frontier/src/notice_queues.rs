@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
 
 use crate::notice::Notice;
+use crate::saved_notice_queue::SavedNoticeQueue;
 
 pub(crate) type SubscriberId = u64;
 
@@ -18,9 +19,18 @@ struct Subscriber {
 pub(crate) struct NoticeQueues {
     subscribers: BTreeMap<SubscriberId, Subscriber>,
     last_id: SubscriberId,
+    saved: SavedNoticeQueue,
 }
 
 impl NoticeQueues {
+    pub(crate) fn saved(&mut self) -> &mut SavedNoticeQueue {
+        &mut self.saved
+    }
+
+    pub(crate) fn awaits_acknowledgement(&self) -> bool {
+        self.saved.is_busy()
+    }
+
     pub(crate) fn subscribe(&mut self) -> SubscriberId {
         self.last_id += 1;
         self.subscribers.insert(self.last_id, Subscriber::default());
@@ -50,6 +60,7 @@ impl NoticeQueues {
 
     /// For when the streams have come to their end.
     pub(crate) fn wake_all(&mut self) {
+        self.saved.wake_all();
         self.subscribers.values_mut().filter_map(|subscriber| subscriber.waker.take()).for_each(Waker::wake);
     }
 }

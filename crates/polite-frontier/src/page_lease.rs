@@ -16,7 +16,7 @@ use crate::intake::{LinkingPage, Sender, admit};
 use crate::permit::Permit;
 use crate::redirect::{Asked, Course, Hop};
 use crate::reply::Reply;
-use crate::request::{Redirect, Request};
+use crate::request::{Redirect, Request, Tracking};
 use crate::url_traps::LinkShapes;
 
 /// Permission to fetch a page that its origin's rules allow.
@@ -47,6 +47,26 @@ impl PageLease {
     /// The [bytes](Request::data) that ride on the URL.
     pub fn data(&self) -> &[u8] {
         &self.page.data
+    }
+
+    /// The URL's [priority](Request::priority).
+    pub fn priority(&self) -> i8 {
+        self.page.priority
+    }
+
+    /// Whether the URL has been done or has failed before.
+    pub fn is_revisit(&self) -> bool {
+        self.page.is_revisit
+    }
+
+    /// The status of the last failed try that had one, if this is a retry.
+    pub fn last_status(&self) -> Option<u16> {
+        Some(self.page.last_status).filter(|&status| status != 0)
+    }
+
+    /// Resolves when the lease runs out. See [`Lease::expired`](crate::Lease::expired).
+    pub async fn expired(&self) {
+        self.permit.expired().await;
     }
 
     /// On a revisit, the [memo](Reply::memo) of its last answer.
@@ -86,6 +106,9 @@ impl PageLease {
         let location = reply.location.as_ref().filter(|_| !reply.is_challenge())?;
         let mut target = Request::from(location).depth(self.page.depth).priority(self.page.priority);
         target.hops = self.page.hops.saturating_add(1);
+        if self.page.is_tracked {
+            target.tracking = Tracking::Inherited;
+        }
         if let (Ok(address), Some(here), Some(there)) = (&target.address, asked(self.url()), asked(location))
         {
             let mut chain = self.page.chain.clone();

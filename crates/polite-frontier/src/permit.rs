@@ -1,6 +1,7 @@
 //! What both kinds of lease have: a URL, a time, and one way to end.
 
 use std::fmt;
+use std::time::Duration;
 
 use robots_policy::{Rules, Timestamp};
 use url::Url;
@@ -12,8 +13,9 @@ use crate::driver::receipts::Receipt;
 use crate::driver::shared::State;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handle::Handle;
+use crate::lease_report::Report;
 use crate::reply::{Fault, Reply};
-use crate::scheduler::Report;
+use crate::report::DelaySource;
 
 pub(crate) struct Permit {
     handle: Handle,
@@ -21,6 +23,7 @@ pub(crate) struct Permit {
     url: Url,
     /// It is valid until then at least.
     safe_until: Timestamp,
+    delay: (Duration, DelaySource),
     is_finished: bool,
 }
 
@@ -31,8 +34,14 @@ impl fmt::Debug for Permit {
 }
 
 impl Permit {
-    pub(crate) fn new(handle: &Handle, id: LeaseId, url: Url, safe_until: Timestamp) -> Self {
-        Self { handle: handle.clone(), id, url, safe_until, is_finished: false }
+    pub(crate) fn new(
+        handle: &Handle,
+        id: LeaseId,
+        url: Url,
+        safe_until: Timestamp,
+        delay: (Duration, DelaySource),
+    ) -> Self {
+        Self { handle: handle.clone(), id, url, safe_until, delay, is_finished: false }
     }
 
     pub(crate) fn id(&self) -> LeaseId {
@@ -41,6 +50,10 @@ impl Permit {
 
     pub(crate) fn url(&self) -> &Url {
         &self.url
+    }
+
+    pub(crate) fn delay(&self) -> (Duration, DelaySource) {
+        self.delay
     }
 
     pub(crate) fn handle(&self) -> &Handle {
@@ -100,7 +113,7 @@ impl Permit {
                 Ok(state.receipt())
             })
         });
-        Saving(receipt.map(|receipt| (receipt, self.handle.clone())))
+        Saving::new(receipt, &self.handle)
     }
 
     /// `page` has the rules that a page was granted under, and how many of its links were new.
@@ -131,10 +144,14 @@ impl Permit {
     }
 }
 
-/// The end of a lease, on its way to the store. The handle keeps the crawl open until then.
+/// A change, such as the end of a lease, on its way to the store. The handle keeps the crawl open until then.
 pub(crate) struct Saving(Result<(Receipt, Handle)>);
 
 impl Saving {
+    pub(crate) fn new(receipt: Result<Receipt>, handle: &Handle) -> Self {
+        Self(receipt.map(|receipt| (receipt, handle.clone())))
+    }
+
     pub(crate) fn refused(error: Error) -> Self {
         Self(Err(error))
     }

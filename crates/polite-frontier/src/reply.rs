@@ -45,6 +45,7 @@ pub struct Reply {
     pub(crate) changed_cookies: bool,
     pub(crate) digest: Option<u64>,
     pub(crate) memo: Vec<u8>,
+    pub(crate) has_changed: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -153,6 +154,13 @@ impl Reply {
         self
     }
 
+    /// Says whether a revisited page has changed, for [`Builder::revisit_between`](crate::Builder::revisit_between).
+    /// Without this it has, unless the answer is a 304 or repeats the last one's validators.
+    pub fn changed(mut self, has_changed: bool) -> Self {
+        self.has_changed = Some(has_changed);
+        self
+    }
+
     /// No answer came, because of a DNS, TLS or connection error. The request will be tried again.
     pub fn failed(reason: impl Display) -> Self {
         Self::default().broke_off(reason)
@@ -240,6 +248,11 @@ impl Reply {
     /// Whether it is a redirect that a client without its cookies would have to pass through again.
     pub(crate) fn is_cookie_gate(&self) -> bool {
         self.changed_cookies && self.location.is_some() && !matches!(self.status, Some(301 | 308))
+    }
+
+    /// The pause that the answer asks for with `Retry-After`, as far as it is honoured.
+    pub fn asked_pause(&self) -> Option<Duration> {
+        self.retry_after(SystemTime::now).filter(|_| self.asks_for_a_pause())
     }
 
     pub(crate) fn retry_after(&self, wall: impl FnOnce() -> SystemTime) -> Option<Duration> {

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 /// URLs by fate.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counts {
     /// Waiting or in flight.
@@ -17,7 +19,7 @@ pub struct Counts {
     pub failed: u64,
     /// Folded into another URL by `Clean-param`.
     pub folded: u64,
-    /// Not fetched, since they were taken for part of a trap.
+    /// Not fetched, since they were taken for part of a trap or are excluded.
     pub set_aside: u64,
 }
 
@@ -33,7 +35,7 @@ impl Counts {
 }
 
 /// A crawl in figures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Stats {
     /// Its URLs.
@@ -46,13 +48,16 @@ pub struct Stats {
     pub paused: u64,
     /// Requests in flight.
     pub in_flight: u64,
-    /// The least time that the queue will take at the hosts' delays, leaving out those that are
-    /// embargoed or held with no end.
+    /// Queued URLs, leaving out those of hosts that are embargoed or held with no end.
+    pub fetchable: u64,
+    /// The least time that those will take, at the hosts' delays and the cap on the rate.
     pub time_left: Duration,
+    /// [Saved notices](crate::Frontier::saved_notices) that have yet to be acknowledged.
+    pub saved_notices: u64,
 }
 
 /// A whole crawl, over all its nodes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Survey {
     /// Its figures.
@@ -64,7 +69,7 @@ pub struct Survey {
 }
 
 /// A member of a cluster.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Node {
     /// Its number. A process that joins again gets a new one.
@@ -78,7 +83,8 @@ pub struct Node {
 }
 
 /// Why a host is not being fetched from just now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Hold {
     /// It rests after its last request.
@@ -145,7 +151,8 @@ impl fmt::Display for Hold {
 }
 
 /// Whose wish a host's delay is. The longest wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum DelaySource {
     /// [`Builder::delay`](crate::Builder::delay).
@@ -156,6 +163,18 @@ pub enum DelaySource {
     Robots(u32),
     /// [`Frontier::set_delay`](crate::Frontier::set_delay).
     Operator,
+}
+
+impl DelaySource {
+    /// One word for programs: `own`, `slow_host`, `robots` or `operator`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Own => "own",
+            Self::SlowHost => "slow_host",
+            Self::Robots(_) => "robots",
+            Self::Operator => "operator",
+        }
+    }
 }
 
 impl fmt::Display for DelaySource {
@@ -170,7 +189,7 @@ impl fmt::Display for DelaySource {
 }
 
 /// One host name.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HostReport {
     /// The name, normalised.
@@ -192,7 +211,7 @@ pub struct HostReport {
 }
 
 /// One scheme, host and port, and its robots.txt.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OriginReport {
     /// Such as `https://example.com`.
@@ -206,7 +225,8 @@ pub struct OriginReport {
 }
 
 /// What is known of an origin's robots.txt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RobotsState {
     /// No copy has been read.
@@ -224,7 +244,8 @@ pub enum RobotsState {
 }
 
 /// Where a URL stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum UrlState {
     /// It was never added.
@@ -241,7 +262,7 @@ pub enum UrlState {
     Failed,
     /// By `Clean-param` it is the same page as another URL.
     Folded,
-    /// It was taken for part of a trap. [`Explanation::failure`] says why.
+    /// It was taken for part of a trap, or is excluded. [`Explanation::failure`] says why.
     SetAside,
 }
 
@@ -261,7 +282,7 @@ impl fmt::Display for UrlState {
 }
 
 /// Why a URL was, will be or will not be fetched.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Explanation {
     /// The normalised URL.
@@ -276,6 +297,8 @@ pub struct Explanation {
     pub failure: Option<String>,
     /// How many tries have failed.
     pub tries: u8,
+    /// Whether it was set aside by [`Frontier::exclude`](crate::Frontier::exclude).
+    pub is_excluded: bool,
     /// What the newest good copy of robots.txt says of it, if there is one.
     pub verdict: Option<robots_policy::Verdict>,
     /// That copy, as it was served. It is empty if the site has none.
@@ -284,4 +307,28 @@ pub struct Explanation {
     pub origin: Option<OriginReport>,
     /// Its host, if that is known.
     pub host: Option<HostReport>,
+}
+
+/// One URL of [`Frontier::urls`](crate::Frontier::urls).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UrlReport {
+    /// The normalised URL.
+    pub url: String,
+    /// Where it stands. One that is in flight is listed as queued.
+    pub state: UrlState,
+    /// When it reached that state or, if it is queued, its not-before time.
+    pub time: Option<SystemTime>,
+    /// The status of its last answer.
+    pub status: Option<u16>,
+    /// Why its last try failed, or why it was set aside.
+    pub failure: Option<String>,
+    /// How many tries have failed.
+    pub tries: u8,
+    /// Its [depth](crate::Request::depth).
+    pub depth: u32,
+    /// Its [priority](crate::Request::priority).
+    pub priority: i8,
+    /// The [bytes](crate::Request::data) that ride on it.
+    pub data: Vec<u8>,
 }

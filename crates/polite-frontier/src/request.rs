@@ -6,7 +6,8 @@ use crate::address::{Address, without_credentials};
 use crate::redirect::Course;
 use crate::refusal::Refusal;
 
-const LARGEST_DATA: usize = 64 * 1024;
+const LARGEST_DATA: usize = 64 << 10;
+pub(crate) const LARGEST_TRACKED_DATA: usize = 1 << 20;
 pub(crate) const MOST_HOPS: u8 = 10;
 
 /// A URL to crawl, with what rides on it. Strings and [`Url`]s convert into one.
@@ -28,8 +29,18 @@ pub struct Request {
     pub(crate) data: Vec<u8>,
     pub(crate) hops: u8,
     pub(crate) again: bool,
+    pub(crate) tracking: Tracking,
+    pub(crate) modified: Option<SystemTime>,
     /// Set if it is the target of a redirect.
     pub(crate) redirect: Option<Box<Redirect>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Tracking {
+    None,
+    Numbered(u64),
+    /// A tracked URL has redirected to it.
+    Inherited,
 }
 
 #[derive(Clone, Debug)]
@@ -56,18 +67,24 @@ impl Request {
             data: Vec::new(),
             hops: 0,
             again: false,
+            tracking: Tracking::None,
+            modified: None,
             redirect: None,
         }
     }
 
     /// Higher goes first; the default is 0. Within a host the order is strict. Between ready domains each
     /// step is worth 10 seconds of waiting, so that none starves.
+    ///
+    /// A queued URL that is added again with a higher priority takes it, and keeps its data. Its host's queue is
+    /// sorted for that before its next page, but at most once a second for each 2,000 URLs in it.
     pub fn priority(mut self, priority: i8) -> Self {
         self.priority = priority;
         self
     }
 
-    /// The default is 0 for an added URL, and one more than its page for a link.
+    /// The default is 0 for an added URL, and one more than its page for a link. A queued URL that is added
+    /// again with a shorter depth takes it.
     pub fn depth(mut self, depth: u32) -> Self {
         self.depth = Some(depth);
         self
@@ -93,6 +110,55 @@ impl Request {
         self
     }
 
+    /// Has the request accounted for, even across a crash: it ends in a page's lease that you finish, or in a
+    /// [saved notice](crate::Frontier::saved_notices). The target of its redirect takes its place in that.
+    ///
+    /// A second request with the same `id` and host is a duplicate and has no effect, so an input can be given again.
+    /// Its data may have 1 MiB.
+    pub fn track(mut self, id: u64) -> Self {
+        self.tracking = Tracking::Numbered(id);
+        self
+    }
+
+    /// Passes on a claim of when the page last changed, such as a sitemap's `lastmod`.
+    ///
+    /// Under [`Builder::revisit_between`](crate::Builder::revisit_between), an old page starts with a long interval,
+    /// and a new claim brings the next visit forward. Two false ones in a row end that until the page does change.
+    pub fn modified(mut self, time: SystemTime) -> Self {
+        self.modified = Some(time);
+        self
+    }
+
+    /// Its [priority](Self::priority).
+    pub fn get_priority(&self) -> i8 {
+        self.priority
+    }
+
+    /// Its [depth](Self::depth), if one was set.
+    pub fn get_depth(&self) -> Option<u32> {
+        self.depth
+    }
+
+    /// Its [not-before time](Self::not_before), if one was set.
+    pub fn get_not_before(&self) -> Option<SystemTime> {
+        self.not_before
+    }
+
+    /// Its [data](Self::data).
+    pub fn get_data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// Whether it is queued [again](Self::again) if it has been finished.
+    pub fn is_again(&self) -> bool {
+        self.again
+    }
+
+    /// Whether it is [tracked](Self::track).
+    pub fn is_tracked(&self) -> bool {
+        self.tracking != Tracking::None
+    }
+
     /// The normalised URL, or why it will be refused.
     pub fn url(&self) -> Result<String, Refusal> {
         self.admissible().map(Address::url)
@@ -109,8 +175,8 @@ impl Request {
         self.course() == Course::Loop
     }
 
-    /// The normalised URL, or the text that was given if it has no normal form.
-    pub(crate) fn text(&self) -> String {
+    /// The normalised URL, or the text that was given if it has no normal form. Neither has credentials.
+    pub fn text(&self) -> String {
         self.address.as_ref().map_or_else(|(_, text)| text.clone(), Address::url)
     }
 
@@ -119,9 +185,12 @@ impl Request {
     }
 
     pub(crate) fn admissible(&self) -> Result<&Address, Refusal> {
+        // A revisit of a tracked URL may redirect, with all its data.
+        let largest_data =
+            if self.is_tracked() || self.hops > 0 { LARGEST_TRACKED_DATA } else { LARGEST_DATA };
         match &self.address {
             Err((refusal, _)) => Err(*refusal),
-            Ok(_) if self.data.len() > LARGEST_DATA => Err(Refusal::DataTooLarge),
+            Ok(_) if self.data.len() > largest_data => Err(Refusal::DataTooLarge),
             Ok(_) if self.hops > MOST_HOPS => Err(Refusal::TooManyRedirects),
             Ok(address) => Ok(address),
         }
@@ -159,7 +228,7 @@ impl From<Url> for Request {
 }
 
 /// What became of the URLs given to [`Frontier::add`](crate::Frontier::add).
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Added {
     /// How many were queued.

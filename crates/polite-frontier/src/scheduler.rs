@@ -6,7 +6,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use robots_policy::{Agent, Rules, Timestamp};
+use robots_policy::{Agent, Timestamp};
 
 use crate::address::Address;
 use crate::clock::{Reading, time_until};
@@ -19,18 +19,19 @@ use crate::dispatch::leases::{GRACE_OF_A_RECALL, Lease, LeaseId, Leases};
 use crate::dispatch::seat::Place;
 use crate::dispatch::turns::Dispatch;
 use crate::error::Result;
+use crate::exclusion::Exclusion;
 use crate::format::current::{Arrival, Command, Entry, Lineage, Message, Redirected, RobotsOutcome, Source};
 use crate::format::key::{PARTITIONS, Partition};
 use crate::grant::{Round, Served};
-use crate::host::barren;
 use crate::host::edit::Edit;
 use crate::host::intake::{self, Admission};
-use crate::host::orders;
 use crate::host::outcome::{self, Outcome};
 use crate::host::plan::Fetch;
 use crate::host::robots::{self, DEAD_END, Progress, RobotsFetch};
 use crate::host::state::{Handover, Host, HostId};
+use crate::host::{barren, notices, orders, sorting};
 use crate::host_table::table::{HostTable, Wiring};
+use crate::lease_report::Report;
 use crate::lookup::Lookup;
 use crate::notice_queues::NoticeQueues;
 use crate::reads::{Read, Reads, Wanted};
@@ -42,35 +43,6 @@ use crate::store::batch::Batch;
 
 /// How many partitions one commit hands over, which bounds its size.
 const HANDED_OVER_AT_ONCE: usize = 64;
-
-/// What the caller says at the end of a lease.
-#[derive(Clone, Copy)]
-pub(crate) struct Report<'a> {
-    pub(crate) reply: &'a Reply,
-    pub(crate) retry_after: Option<Duration>,
-    /// When the reply was made, if that is known.
-    pub(crate) answered_at: Option<Timestamp>,
-    /// The rules that a page was granted under.
-    pub(crate) rules: Option<&'a Rules>,
-    pub(crate) new_links: u32,
-}
-
-impl<'a> Report<'a> {
-    pub(crate) fn of(reply: &'a Reply) -> Self {
-        Self { reply, retry_after: None, answered_at: None, rules: None, new_links: 0 }
-    }
-
-    fn outcome(&self, started: Timestamp, now: Timestamp) -> Outcome<'a> {
-        // A reply from before the lease is one that the caller keeps for reuse.
-        let answered_at = self.answered_at.filter(|&at| at >= started).unwrap_or(now);
-        Outcome {
-            reply: self.reply,
-            retry_after: self.retry_after,
-            took: self.reply.took.unwrap_or(answered_at - started),
-            new_links: self.new_links,
-        }
-    }
-}
 
 pub(crate) struct Scheduler {
     hosts: HostTable,
@@ -115,6 +87,10 @@ impl Scheduler {
 
     pub(crate) fn seed(&self) -> u64 {
         self.hosts.environment().seed
+    }
+
+    pub(crate) fn hosts(&self) -> &HostTable {
+        &self.hosts
     }
 
     pub(crate) fn journal(&self) -> &Journal {
@@ -210,6 +186,39 @@ impl Scheduler {
         self.hosts.distrust_rules(&mut self.wiring.journal, now);
     }
 
+    /// Returns the hosts that have yet to be sorted by it.
+    pub(crate) fn exclude(&mut self, exclusion: Exclusion, now: Timestamp) -> Vec<HostId> {
+        let earlier = self.settings().clone();
+        self.hosts.settings_mut().exclusion = Some(exclusion);
+        let is_concerned =
+            |host: &Host| [&earlier, self.settings()].iter().any(|it| sorting::awaits_exclusion(host, it));
+        let ids = self.hosts.ids(is_concerned);
+        ids.iter().for_each(|&id| self.hosts.refile(id, &mut self.wiring, now));
+        ids
+    }
+
+    /// Whether the exclusion has yet to reach some of a host's URLs, and needs no request to end first.
+    pub(crate) fn is_excluding(&self, id: HostId) -> bool {
+        id < self.hosts.end()
+            && matches!(self.wiring.dispatch.place(id), Place::Sorting | Place::Loading | Place::Saving)
+            && sorting::awaits_exclusion(self.hosts.get(id), self.settings())
+    }
+
+    pub(crate) fn send_saved_notices(&mut self, is_wanted: bool, now: Timestamp) {
+        self.hosts.settings_mut().sends_saved_notices = is_wanted;
+        if is_wanted {
+            for id in self.hosts.ids(|host| host.queue().tally().notices > 0) {
+                self.edit(id, now, notices::take_back);
+            }
+        }
+    }
+
+    pub(crate) fn acknowledge(&mut self, host: &str, now: Timestamp) {
+        if let Some(id) = self.hosts.find(host) {
+            self.edit(id, now, notices::acknowledge);
+        }
+    }
+
     // Leases.
 
     pub(crate) fn serve(&mut self, now: Timestamp) -> Served {
@@ -217,7 +226,12 @@ impl Scheduler {
         while let Some((_, id)) = self.wiring.dispatch.first_timer().filter(|&(at, _)| at <= now) {
             self.hosts.refile(id, &mut self.wiring, now);
         }
-        Round::new(&mut self.hosts, &mut self.wiring, &self.rules, &mut self.reads, now).run()
+        Round::new(&mut self.hosts, &mut self.wiring, &self.rules, &mut self.reads, now).run(true)
+    }
+
+    /// As [`serve`](Self::serve), but grants nothing.
+    pub(crate) fn sort(&mut self, now: Timestamp) -> Served {
+        Round::new(&mut self.hosts, &mut self.wiring, &self.rules, &mut self.reads, now).run(false)
     }
 
     /// When [`serve`](Self::serve) may next find something to do, if no event comes first.
@@ -229,7 +243,8 @@ impl Scheduler {
 
     /// When a host next has work that is worth staying for. Past `max_wait` the answer may be too early.
     pub(crate) fn next_awaited_work(&self, now: Timestamp) -> Timestamp {
-        if self.wiring.dispatch.has_awaited_work() || self.wiring.ownership.is_changing() {
+        let Wiring { dispatch, ownership, notices, .. } = &self.wiring;
+        if dispatch.has_awaited_work() || ownership.is_changing() || notices.awaits_acknowledgement() {
             return now;
         }
         // "Never" lies beyond even an endless wait.
@@ -325,16 +340,7 @@ impl Scheduler {
                     redirected: Some(Redirected { spelling, chain: &[] }),
                     ..Entry::default()
                 };
-                self.add(
-                    &Arrival {
-                        host: next.host(),
-                        site: next.site,
-                        source: Source::RobotsHop,
-                        trap: None,
-                        entry,
-                    },
-                    now,
-                );
+                self.add(&Arrival::new(next.host(), next.site, Source::RobotsHop, entry), now);
             }
         }
     }
@@ -508,6 +514,10 @@ impl Scheduler {
 
     pub(crate) fn held_hosts(&self, time: Reading) -> impl Iterator<Item = HostReport> {
         self.hosts.held(&self.wiring.dispatch, time)
+    }
+
+    pub(crate) fn report(&self, id: HostId, time: Reading) -> HostReport {
+        self.hosts.report(id, &self.wiring.dispatch, time)
     }
 
     pub(crate) fn look_up(&self, address: &Address, time: Reading) -> Lookup {

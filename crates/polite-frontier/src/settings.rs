@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use robots_policy::Agent;
 
+use crate::change_rate::Schedule;
 use crate::error::{Error, ErrorKind, Result};
+use crate::exclusion::Exclusion;
 use crate::format::current::Politeness;
 
 impl Politeness {
@@ -37,7 +39,7 @@ pub(crate) struct Settings {
     pub(crate) max_wait: Duration,
     pub(crate) lease_time: Duration,
     pub(crate) max_tries: u8,
-    pub(crate) revisit_after: Option<Duration>,
+    pub(crate) revisit: Option<Schedule>,
     pub(crate) max_pages_per_host: Option<u32>,
     pub(crate) max_pages_per_domain: Option<u32>,
     pub(crate) max_hosts_per_domain: Option<u32>,
@@ -48,6 +50,9 @@ pub(crate) struct Settings {
     pub(crate) rules_memory: usize,
     pub(crate) takeover: Duration,
     pub(crate) has_resolver: bool,
+    /// These two change while the crawl runs.
+    pub(crate) exclusion: Option<Exclusion>,
+    pub(crate) sends_saved_notices: bool,
     /// It adds, inspects and steers, but never leases.
     pub(crate) is_console: bool,
     /// Every part's invariants are checked after every step.
@@ -69,7 +74,7 @@ impl Settings {
             max_wait: Duration::from_mins(15),
             lease_time: Duration::from_mins(5),
             max_tries: 4,
-            revisit_after: None,
+            revisit: None,
             max_pages_per_host: None,
             max_pages_per_domain: None,
             max_hosts_per_domain: None,
@@ -80,6 +85,8 @@ impl Settings {
             rules_memory: 32 << 20,
             takeover: Duration::from_secs(30),
             has_resolver: false,
+            exclusion: None,
+            sends_saved_notices: false,
             is_console: false,
             #[cfg(test)]
             checks_invariants: false,

@@ -13,6 +13,7 @@ use wildcards::Wildcards;
 
 /// Whether a URL may be fetched, and which line says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Verdict {
     allowed: bool,
     line: u32,

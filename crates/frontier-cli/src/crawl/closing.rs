@@ -11,10 +11,14 @@ use crate::prose;
 use crate::state::State;
 use crate::terminal::say;
 
+/// The exit status of `--fail-if-incomplete`.
+const INCOMPLETE: u8 = 3;
+
 pub(super) struct Report {
     summary: Summary,
     survey: Survey,
     took: Duration,
+    has_all_seeds: bool,
     /// If no page was ever fetched, one that shows why.
     example: Option<Explanation>,
 }
@@ -25,16 +29,17 @@ impl Report {
         crawler: &Crawler,
         example_url: Option<String>,
         took: Duration,
+        has_all_seeds: bool,
     ) -> anyhow::Result<Self> {
         let survey = crawler.frontier().survey().await?;
         let example = match example_url.filter(|_| survey.stats.urls.done == 0) {
             Some(url) => Some(crawler.frontier().explain(&url).await?),
             None => None,
         };
-        Ok(Self { summary: crawler.summary(), survey, took, example })
+        Ok(Self { summary: crawler.summary(), survey, took, has_all_seeds, example })
     }
 
-    pub(super) fn print(&self, state: &State) -> anyhow::Result<ExitCode> {
+    pub(super) fn print(&self, state: &State, fails_if_incomplete: bool) -> anyhow::Result<ExitCode> {
         let (Summary { fetched, failed, with_errors, bytes, dropped, set_aside, .. }, stats) =
             (&self.summary, self.survey.stats);
         say(format_args!(
@@ -46,6 +51,13 @@ impl Report {
             say(format_args!(
                 "lines with an error: {failed} with no answer, {with_errors} with a faulty one"
             ));
+        }
+        for (lines, what) in
+            [(self.summary.duplicates, "duplicate rows"), (self.summary.excluded, "excluded URLs")]
+        {
+            if lines > 0 {
+                say(format_args!("lines of {what}: {lines}"));
+            }
         }
         if !dropped.is_empty() {
             let reasons: Vec<_> = dropped.iter().map(|(why, links)| format!("{links} {why}")).collect();
@@ -61,11 +73,14 @@ impl Report {
         say(format_args!("whole crawl: {}", prose::counts(stats.urls)));
         if stats.urls.queued > 0 {
             prose::held_hosts(&self.survey).iter().for_each(|line| say(format_args!("waiting: {line}")));
-            match state {
-                State::Folder(folder) => {
-                    say(format_args!("saved in {folder:?}; run the same command to resume"))
-                }
-                State::Database(_) => say("saved in the database; run the same command to resume"),
+        }
+        if !self.has_all_seeds {
+            say("the --seeds were not read to their end");
+        }
+        if stats.urls.queued + stats.saved_notices > 0 || !self.has_all_seeds {
+            say(format_args!("saved in {}; run the same command to resume", state.place()));
+            if fails_if_incomplete {
+                return Ok(ExitCode::from(INCOMPLETE));
             }
         }
         anyhow::ensure!(stats.urls.done > 0, "no page could be fetched: {}", self.why_nothing());

@@ -135,7 +135,7 @@ pub(crate) async fn check(args: Check) -> anyhow::Result<ExitCode> {
         }
     }
     if args.urls.is_empty() {
-        let mut list = List::open(None)?;
+        let mut list = List::of_lines()?;
         while let Some(lines) = list.next().await? {
             for line in lines {
                 match line.text.map_err(String::from).and_then(|text| Question::new(&text, site.as_ref())) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
+use crate::pipeline;
 use crate::rig::*;
 
 fn variable(name: &str) -> String {
@@ -128,4 +129,39 @@ fn postgres_follows_sslmode_and_never_shows_the_password() {
     let wrong = rig.run(&format!("crawl --state {}", state.replace(&variable("PGPASSWORD"), "secret")));
     wrong.fails(1, "authentication failed");
     assert!(!wrong.err.contains("secret"));
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+fn postgres_rows_come_back_once_from_two_nodes_and_can_be_listed() {
+    let (rig, server, state) = (Rig::new(), pipeline::site_of_all_ends(), format!("--state {}", new_crawl()));
+    let fates = pipeline::write_rows(&rig, &server);
+    assert!(rig.run(&format!("add rows.csv {state}")).err.contains("started a new crawl in the database"));
+    assert_eq!(rig.run(&format!("list --fate queued {state}")).ok().out.lines().count(), 9);
+    let crawl = format!("{} {state} --seeds rows.csv --max-depth 0", server.crawl());
+    let lines = [rig.spawn(&crawl), rig.spawn(&crawl)].map(|node| node.wait().ok().json()).concat();
+    assert_eq!(pipeline::fates_of_rows(&lines), fates);
+    assert_eq!(rig.run(&crawl).ok().out, "");
+    assert_eq!(
+        rig.run(&format!("list --fate failed --host a.test {state}")).ok().out,
+        server.url("a.test", "/down\n")
+    );
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+fn postgres_nodes_follow_a_change_of_patterns() {
+    let links: Vec<_> = (0..20).map(|number| format!("/{number}")).collect();
+    let (rig, server, state) =
+        (Rig::new(), Server::start(move |_, _| page(&links)), format!("--state {}", new_crawl()));
+    let crawl = format!("{} {state} {}", server.crawl(), server.url("a.test", "/"));
+    rig.run(&format!("{crawl} --max-pages 1")).ok();
+    rig.run(&format!("host a.test --pause {state}")).ok();
+    let _node = rig.spawn(&crawl.replace("10s", "forever"));
+    for (change, set_aside) in [("--exclude /1.$", 10), ("--no-exclude", 0)] {
+        rig.run(&format!("scope {change} {state}")).ok();
+        wait_until("the node has followed", || {
+            rig.run(&format!("status --json {state}")).json()[0]["set_aside"] == set_aside
+        });
+    }
 }

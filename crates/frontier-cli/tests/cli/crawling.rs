@@ -156,7 +156,7 @@ fn an_exclusion_that_is_added_on_resume_binds_the_queue() {
     let (server, rig) = (Server::start(|_, _| page(&["/trap", "/fine"])), Rig::new());
     rig.run(&format!("{} --max-pages 1 {}", server.crawl(), server.url("a.test", "/"))).ok();
     let ran = rig.run(&format!("{} --exclude trap", server.crawl())).ok();
-    assert!(ran.json().len() == 1 && ran.err.contains("the new scope"), "{ran:?}");
+    assert_eq!((ran.json().len(), ran.line("/trap")["fate"].as_str()), (2, Some("set_aside")));
     assert_eq!(server.pages(), ["a.test/", "a.test/fine"]);
 }
 

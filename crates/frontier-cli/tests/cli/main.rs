@@ -6,6 +6,7 @@ mod cluster;
 mod crawling;
 mod network;
 mod operating;
+mod pipeline;
 mod rig;
 mod robots;
 mod tls;

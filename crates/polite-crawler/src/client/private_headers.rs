@@ -11,7 +11,8 @@ use url::{Host, Position, Url};
 use crate::error::{Error, Result};
 
 /// These say how a request is framed or routed, which is the client's business.
-const RESERVED: [HeaderName; 6] = [HOST, CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, TE, UPGRADE];
+pub(super) const RESERVED: [HeaderName; 6] =
+    [HOST, CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, TE, UPGRADE];
 
 /// A header as the user gave it. It is checked when the crawler is opened.
 pub(crate) struct GivenHeader {

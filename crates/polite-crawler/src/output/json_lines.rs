@@ -1,23 +1,24 @@
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
-use http::header::CONTENT_TYPE;
+use http::HeaderMap;
+use http::header::{CONTENT_TYPE, LOCATION};
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::date::date;
-use crate::record::{Kind, Record};
-
-/// How every line starts.
-const OPENING: &[u8] = br#"{"url":"#;
+use super::line_writer::LineWriter;
+use crate::link::Link;
+use crate::record::{Change, Fate, Kind, Record};
+use crate::row::without_credentials;
 
 /// Writes each page, sitemap and requisite as one line of JSON, and flushes it. `docs/commands.md` lists the fields.
 #[derive(Debug)]
 pub struct JsonLines<W> {
-    writer: W,
+    lines: LineWriter<W>,
     has_bodies: bool,
-    line: Vec<u8>,
 }
 
 #[derive(Serialize)]
@@ -46,32 +47,44 @@ struct Line<'a> {
     noindex_ranges: Vec<[usize; 2]>,
     content_signal: Option<&'a str>,
     content_usage: Option<&'a str>,
+    fate: Fate,
+    change: Option<Change>,
+    title: Option<&'a str>,
+    elapsed: Option<f64>,
+    last_status: Option<u16>,
+    duplicate_of: Option<&'a str>,
+    input: Option<&'a RawValue>,
+    headers: Option<Headers<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    links: Option<&'a [Link]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     body: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     body_base64: Option<String>,
 }
 
-/// Escapes the controls that JSON permits raw, but that a terminal acts on or a reader splits lines at.
-struct Inert;
+/// A response's headers less its cookies, with the values of each name joined.
+struct Headers<'a>(&'a HeaderMap);
 
-impl serde_json::ser::Formatter for Inert {
-    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, mut text: &str) -> io::Result<()> {
-        let is_active = |(_, c): &(usize, char)| matches!(c, '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if text.bytes().fold(false, |any, byte| any | (byte >= 0x7f)) {
-            while let Some((at, character)) = text.char_indices().find(is_active) {
-                write!(writer, "{}\\u{:04x}", &text[..at], u32::from(character))?;
-                text = &text[at + character.len_utf8()..];
-            }
-        }
-        writer.write_all(text.as_bytes())
+impl Serialize for Headers<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let names = self.0.keys().filter(|name| !name.as_str().starts_with("set-cookie"));
+        serializer.collect_map(names.map(|name| {
+            let values = self.0.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            let joined = values.reduce(|joined, next| joined + ", " + next).unwrap_or_default();
+            let has_credentials = name == LOCATION && joined.contains("//") && joined.contains('@');
+            (
+                name.as_str(),
+                if has_credentials { without_credentials(&joined).into_owned().into() } else { joined },
+            )
+        }))
     }
 }
 
 impl<W: Write> JsonLines<W> {
     /// Writes to anything, such as standard output.
     pub fn new(writer: W) -> Self {
-        Self { writer, has_bodies: false, line: Vec::new() }
+        Self { lines: LineWriter::new(writer), has_bodies: false }
     }
 
     /// Whether a line also has the body: as `body` if it is text, and otherwise as `body_base64`.
@@ -88,7 +101,8 @@ impl<W: Write> JsonLines<W> {
             Kind::Requisite => "requisite",
             Kind::Robots => return Ok(()),
         };
-        let (directives, has_body) = (&record.directives, record.digest.is_some());
+        let (directives, has_body) =
+            (&record.directives, record.digest.is_some() && record.status != Some(304));
         let body = (self.has_bodies && has_body).then(|| record.text());
         let line = Line {
             url: &record.url,
@@ -118,53 +132,26 @@ impl<W: Write> JsonLines<W> {
             noindex_ranges: record.noindex_ranges.iter().map(|range| [range.start, range.end]).collect(),
             content_signal: record.content_signal.as_deref(),
             content_usage: record.content_usage.as_deref(),
+            fate: record.fate,
+            change: record.change,
+            title: record.title.as_deref(),
+            elapsed: record.elapsed.map(|time| time.as_micros() as f64 / 1e6),
+            last_status: record.last_status,
+            duplicate_of: record.duplicate_of.as_deref(),
+            input: record.input.as_deref().and_then(|input| serde_json::from_str(input).ok()),
+            headers: record.headers().map(Headers),
+            links: record.links.as_deref(),
             body_base64: matches!(body, Some(None)).then(|| data_encoding::BASE64.encode(&record.body)),
             body: body.flatten(),
         };
-        self.line.clear();
-        line.serialize(&mut serde_json::Serializer::with_formatter(&mut self.line, Inert))?;
-        self.line.push(b'\n');
-        self.writer.write_all(&self.line)?;
-        self.writer.flush()
+        self.lines.write(&line)
     }
 }
 
 impl JsonLines<File> {
     /// Appends to a file. A last line that a crash tore is cut off first: its page will be fetched again.
     pub fn append(path: impl AsRef<Path>) -> io::Result<Self> {
-        let mut file = File::options().append(true).create(true).open(&path)?;
-        // While another crawl has the file open, its last line may be one that it is still writing.
-        if file.metadata()?.is_file() && file.try_lock().is_ok() {
-            mend(&mut File::open(path)?, &mut file)?;
-        }
-        let _ = file.lock_shared();
-        Ok(Self::new(file))
-    }
-}
-
-fn mend(reader: &mut File, file: &mut File) -> io::Result<()> {
-    let (length, mut block) = (reader.seek(SeekFrom::End(0))?, Vec::new());
-    let mut read = |start: u64, size: u64, block: &mut Vec<u8>| {
-        block.clear();
-        reader.seek(SeekFrom::Start(start)).and_then(|_| (&mut *reader).take(size).read_to_end(block))
-    };
-    let mut last_line = length;
-    while last_line > 0 {
-        let start = last_line.saturating_sub(64 << 10);
-        read(start, last_line - start, &mut block)?;
-        let newline = memchr::memrchr(b'\n', &block);
-        last_line = start + newline.map_or(0, |at| at as u64 + 1);
-        if newline.is_some() {
-            break;
-        }
-    }
-    read(last_line, length - last_line, &mut block)?;
-    let is_ours = block.starts_with(OPENING) || OPENING.starts_with(&block);
-    // A whole line that lacks only its end, or one that someone else wrote, is not ours to remove.
-    if is_ours && serde_json::from_slice::<serde::de::IgnoredAny>(&block).is_err() {
-        file.set_len(last_line)
-    } else {
-        file.write_all(b"\n")
+        Ok(Self { lines: LineWriter::append(path.as_ref())?, has_bodies: false })
     }
 }
 
@@ -194,14 +181,14 @@ mod tests {
     #[test]
     fn a_sites_text_stays_text() {
         let text = "\"\n\x1b[2J\u{9b}\u{2028}é";
-        let mut lines = JsonLines::new(Vec::new());
-        lines
+        let mut bytes = Vec::new();
+        JsonLines::new(&mut bytes)
             .write(&Record {
                 content_signal: Some(text.into()),
                 ..Record::new("http://h/", 0, Provenance::of(&[]))
             })
             .unwrap();
-        let line = String::from_utf8(lines.writer).unwrap();
+        let line = String::from_utf8(bytes).unwrap();
         assert!(
             line.starts_with("{\"url\":")
                 && line.trim_end().chars().all(|c| c == 'é' || c.is_ascii_graphic())

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::date::date;
+use super::line_writer::naming;
 use super::warc_record::{write_exchange, write_info};
 use crate::record::Record;
 
@@ -65,6 +66,10 @@ impl Warc {
 
     /// Writes a record's request and response, if it has them.
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        self.append(record).map_err(|cause| naming(&self.folder, cause))
+    }
+
+    fn append(&mut self, record: &Record) -> io::Result<()> {
         let Some(exchange) = &record.exchange else { return Ok(()) };
         let mut bytes = Vec::new();
         let current =

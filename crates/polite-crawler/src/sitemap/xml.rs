@@ -7,10 +7,16 @@ const MOST_TOKENS_BEFORE_THE_ROOT: usize = 64;
 /// Longer text is no URL that would be taken.
 const LONGEST_TEXT: usize = 16 << 10;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Listed {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Listed {
     Page,
     Sitemap,
+}
+
+pub(super) enum Found {
+    Url(String, Listed),
+    /// When the URL that was found last is said to have changed.
+    Modified(String, Listed),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,10 +65,12 @@ enum Field {
     Url,
     /// An entry's own text or an item's `guid`, which serves if the entry turns out to have no URL.
     Fallback,
+    /// A `lastmod`, or an entry's `updated`.
+    Modified,
 }
 
 struct Reader<'a> {
-    found: &'a mut dyn FnMut(String, Listed),
+    found: &'a mut dyn FnMut(Found),
     decode: &'a dyn Fn(&[u8]) -> String,
     root: Option<Root>,
     is_root_closed: bool,
@@ -70,6 +78,7 @@ struct Reader<'a> {
     entry: Option<Listed>,
     has_url: bool,
     fallback: Option<String>,
+    modified: Option<String>,
     /// Within an image, a video or a feed's source, whose URLs are not the entry's.
     is_in_attachment: bool,
     field: Field,
@@ -79,11 +88,7 @@ struct Reader<'a> {
 /// Gives each URL to `found`, and returns whether the root element was opened and closed.
 ///
 /// Entities that a DTD declares are never expanded, so a bomb is only so much text.
-pub(super) fn read(
-    text: &[u8],
-    decode: &dyn Fn(&[u8]) -> String,
-    found: &mut dyn FnMut(String, Listed),
-) -> bool {
+pub(super) fn read(text: &[u8], decode: &dyn Fn(&[u8]) -> String, found: &mut dyn FnMut(Found)) -> bool {
     let mut reader = Reader {
         found,
         decode,
@@ -92,6 +97,7 @@ pub(super) fn read(
         entry: None,
         has_url: false,
         fallback: None,
+        modified: None,
         is_in_attachment: false,
         field: Field::Other,
         text: String::new(),
@@ -149,6 +155,7 @@ impl Reader<'_> {
             name if is_attachment(name) => self.is_in_attachment = true,
             _ if self.is_in_attachment => {}
             b"loc" if !is_feed && !tag.name.starts_with(b"image:") => self.field = Field::Url,
+            b"lastmod" | b"updated" if self.entry.is_some() => self.field = Field::Modified,
             b"link" if is_feed && self.entry.is_some() => self.take_link(tag),
             b"guid" if self.entry.is_some() && tag.attribute("isPermaLink") != Some(b"false") => {
                 self.field = Field::Fallback
@@ -184,6 +191,7 @@ impl Reader<'_> {
                 self.give(url, self.entry.unwrap_or(listed))
             }
             (Field::Url, _) if !url.is_empty() => self.give(url, self.entry.unwrap_or(Listed::Page)),
+            (Field::Modified, _) => self.modified = Some(url.to_owned()),
             (Field::Fallback, _) if is_a_url => self.fallback = Some(url.to_owned()),
             _ => {}
         }
@@ -191,7 +199,7 @@ impl Reader<'_> {
 
     fn give(&mut self, url: &str, listed: Listed) {
         self.has_url = true;
-        (self.found)(url.to_owned(), listed);
+        (self.found)(Found::Url(url.to_owned(), listed));
     }
 
     fn start_entry(&mut self, listed: Listed) {
@@ -200,8 +208,12 @@ impl Reader<'_> {
     }
 
     fn end_entry(&mut self) {
-        if let (Some(listed), Some(url), false) = (self.entry.take(), self.fallback.take(), self.has_url) {
-            (self.found)(url, listed);
+        let (entry, modified) = (self.entry.take(), self.modified.take());
+        if let (Some(listed), Some(url), false) = (entry, self.fallback.take(), self.has_url) {
+            self.give(&url, listed);
+        }
+        if let (Some(listed), Some(time), true) = (entry, modified, self.has_url) {
+            (self.found)(Found::Modified(time, listed));
         }
         (self.has_url, self.is_in_attachment) = (false, false);
     }

@@ -3,7 +3,10 @@
 
 mod archives;
 mod bodies;
+mod conduct;
 mod connections;
+mod embedding;
+mod inputs;
 mod name_server;
 mod names;
 mod redirects;

@@ -72,7 +72,7 @@ async fn every_kind_of_loop_gets_an_error_and_few_requests() {
     let loops = records.iter().filter(|record| error(record) == "a redirect loop");
     let mut paths: Vec<_> = loops.map(|record| record.url.rsplit('/').next().unwrap()).collect();
     paths.sort_unstable();
-    assert_eq!(paths, ["hosts", "same-cookie", "self", "t%C3%A9", "two", "z"]);
+    assert_eq!(paths, ["hosts", "same-cookie", "self", "t%C3%A9", "two", "y"]);
     assert_eq!(site.paths().len(), 15);
 }
 

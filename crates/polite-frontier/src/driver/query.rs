@@ -15,7 +15,7 @@ use crate::store::cluster::{Cluster, Snapshot};
 use crate::store::interface::{Reader, Store};
 
 /// A commit waits for at most one such read.
-const CHUNKS_AT_ONCE: usize = 16;
+pub(super) const CHUNKS_AT_ONCE: usize = 16;
 /// A URL that moves between lanes while it is looked for is looked for this often.
 const SEARCHES: usize = 3;
 /// A survey holds this many partitions in memory at a time.
@@ -118,13 +118,18 @@ fn list_held_hosts(scheduler: &Scheduler, time: Reading, held: &mut Vec<HostRepo
     held.truncate(MOST_HOSTS_LISTED);
 }
 
-async fn snapshot(shared: &Shared, cluster: &dyn Cluster) -> Result<Snapshot> {
+pub(super) async fn snapshot(shared: &Shared, cluster: &dyn Cluster) -> Result<Snapshot> {
     shared.save(|_, _| {}).await?;
     cluster.snapshot().await
 }
 
 /// A scheduler that holds some partitions as their owner will once it has read its inbox.
-async fn replica(shared: &Shared, view: &dyn Cluster, group: &Group, with_seen: bool) -> Result<Scheduler> {
+pub(super) async fn replica(
+    shared: &Shared,
+    view: &dyn Cluster,
+    group: &Group,
+    with_seen: bool,
+) -> Result<Scheduler> {
     let told_at = shared.clock.now();
     let mut scheduler = shared.lock().scheduler.blank(u64::MAX);
     let (partitions, mut rows) = (group.partitions(), Vec::<InboxRow>::new());

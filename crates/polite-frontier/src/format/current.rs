@@ -42,7 +42,48 @@ pub(crate) struct Entry<'a> {
     #[serde(borrow)]
     pub(crate) redirected: Option<Redirected<'a>>,
     pub(crate) lineage: Option<Lineage>,
+    /// Its notice, if it gets one before it is done, is saved until it is acknowledged.
+    pub(crate) is_tracked: bool,
+    pub(crate) history: Option<History>,
 }
+
+/// What the visits to a page have shown of how often it changes. Older visits weigh less.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct History {
+    /// How many visits found it changed.
+    pub(crate) changes: f32,
+    /// The seconds that led up to those visits, and to the others.
+    pub(crate) changed_for: f32,
+    pub(crate) unchanged_for: f32,
+    /// For how many seconds it was said to be unchanged before the first visit.
+    pub(crate) claimed_age: f32,
+    /// When it last answered, or zero.
+    pub(crate) visited_at: Millis,
+    /// How many visits a claim of change has brought forward since one last found a change.
+    pub(crate) early_visits: u8,
+}
+
+/// Why a URL will not be fetched. It is the memo of an entry in a lane of notices, whose path is the whole URL.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum SavedReason<'a> {
+    Denied(u32),
+    Failed(&'a str),
+    Abandoned,
+    Unreachable(&'a str),
+    /// As the page at this URL.
+    SamePage(&'a str),
+    Duplicate,
+    Refused(RefusalCode),
+    SetAside(Trap),
+    Excluded,
+}
+
+/// Stands for a [`Refusal`](crate::Refusal).
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct RefusalCode(pub(crate) u8);
+
+/// The host that keeps the saved notices of URLs that were refused. No URL can have this name.
+pub(crate) const NO_HOST: &str = "<no host>";
 
 /// What the target of a redirect keeps of it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -181,6 +222,14 @@ pub(crate) enum Kind {
     Revisit(i8),
     /// Pages that were set aside for one reason.
     SetAside(Trap),
+    /// Pages that were set aside by the caller's exclusion.
+    Excluded,
+    /// Pages that are done, and whose next visits are due after one interval: 2 to half this power, in milliseconds.
+    Watched(u8),
+    /// Pages that the caller would not request. They count as unreachable, but are not revisited.
+    Refused,
+    /// Notices that have yet to be acknowledged.
+    Notices,
 }
 
 impl Kind {
@@ -188,21 +237,28 @@ impl Kind {
         match self {
             Self::Ready(_) | Self::Later(_) | Self::Revisit(_) => Some(Fate::Queued),
             Self::Settled(fate) => Some(fate),
-            Self::SetAside(_) => Some(Fate::SetAside),
-            Self::RobotsHop => None,
+            Self::Watched(_) => Some(Fate::Done),
+            Self::Refused => Some(Fate::Unreachable),
+            Self::SetAside(_) | Self::Excluded => Some(Fate::SetAside),
+            Self::RobotsHop | Self::Notices => None,
         }
     }
 
-    /// Whether its entries are not to be requested.
+    /// Whether it holds URLs that are not to be requested.
     pub(crate) fn is_settled(self) -> bool {
-        matches!(self, Self::Settled(_) | Self::SetAside(_))
+        self.fate().is_some_and(|fate| fate != Fate::Queued)
+    }
+
+    /// Whether its entries are to be requested.
+    pub(crate) fn is_work(self) -> bool {
+        self == Self::RobotsHop || self.fate() == Some(Fate::Queued)
     }
 
     /// The priority of its pages, if they are due.
     pub(crate) fn priority(self) -> Option<i8> {
         match self {
             Self::Ready(priority) | Self::Revisit(priority) => Some(priority),
-            Self::Later(_) | Self::Settled(_) | Self::SetAside(_) | Self::RobotsHop => None,
+            _ => None,
         }
     }
 }
@@ -226,7 +282,8 @@ pub(crate) struct LaneRecord {
     pub(crate) skip: u32,
     /// How many entries at the front are still to be filed anew.
     pub(crate) to_sweep: u32,
-    /// The sweep queues settled entries again, rather than only dropping the stale ones.
+    /// The sweep queues settled entries again, rather than only dropping the stale ones. It sorts queued entries,
+    /// rather than failing them.
     pub(crate) requeue: bool,
     /// No entry, apart from those to be swept, has an earlier time.
     pub(crate) earliest: Timestamp,
@@ -284,6 +341,21 @@ pub(crate) struct Tally {
     pub(crate) by_fate: [u32; Fate::ALL.len()],
     /// The pages that have ever been done or have failed, which is what the page limits count.
     pub(crate) pages: u32,
+    /// Saved notices.
+    pub(crate) notices: u32,
+}
+
+/// How far a host's lanes have caught up with news about the URLs in them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sorting {
+    /// The version of the exclusion that they were last sorted by.
+    pub(crate) excluded_by: u32,
+    /// A URL that has been given a priority up to this one may still be in a lower lane.
+    pub(crate) raised_to: Option<i8>,
+    /// Some URL's mark has had a better rank than its entry.
+    pub(crate) has_raised: bool,
+    /// A page that is done has been said to have changed.
+    pub(crate) has_claims: bool,
 }
 
 /// A host as of one commit.
@@ -298,6 +370,7 @@ pub(crate) struct HostRecord {
     pub(crate) lanes: Vec<LaneRecord>,
     pub(crate) seen: SeenBlocks,
     pub(crate) tally: Tally,
+    pub(crate) sorting: Sorting,
 }
 
 /// One change to a host. A journal record is a header and a run of these.
@@ -326,7 +399,7 @@ pub(crate) enum Change<'a> {
         lane: LaneKey,
         requeue: bool,
     },
-    /// A fingerprint that stands for no entry gets a mark.
+    /// A fingerprint gets a mark, with no new entry.
     Mark {
         fingerprint: u64,
         mark: u32,
@@ -335,6 +408,9 @@ pub(crate) enum Change<'a> {
     Forget {
         whole: bool,
     },
+    Sorting(Sorting),
+    /// The front entry of a lane of notices is to be dropped.
+    Acknowledge(LaneKey),
 }
 
 /// A URL on its way to its host.
@@ -345,12 +421,25 @@ pub(crate) struct Arrival<'a> {
     pub(crate) source: Source,
     /// Set if it is not to be queued, but set aside.
     pub(crate) trap: Option<Trap>,
+    /// Set if only its notice is to be saved.
+    pub(crate) refusal: Option<RefusalCode>,
+    /// The caller's number for it. A second arrival with that number is ignored.
+    pub(crate) id: Option<u64>,
+    /// When its page is said to have last changed, by the wall clock.
+    pub(crate) modified: Option<Millis>,
     #[serde(borrow)]
     pub(crate) entry: Entry<'a>,
 }
 
+impl<'a> Arrival<'a> {
+    pub(crate) fn new(host: &'a str, site: Site, source: Source, entry: Entry<'a>) -> Self {
+        Self { host, site, source, trap: None, refusal: None, id: None, modified: None, entry }
+    }
+}
+
 /// What one node sends to a partition that another owns.
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "one exists only while it is encoded or acted on")]
 pub(crate) enum Message<'a> {
     Arrival(#[serde(borrow)] Arrival<'a>),
     /// For the robots.txt at this URL.

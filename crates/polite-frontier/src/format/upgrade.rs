@@ -6,7 +6,7 @@ use robots_policy::Access;
 use super::codec::{append, encode, push_frame};
 use super::current::{
     Arrival, Change, Command, Entry, Fate, Header, Health, HostRecord, Kind, LaneKey, LaneRecord, Message,
-    PaceRecord, PauseCause, RobotsOutcome, Tally,
+    PaceRecord, PauseCause, RobotsOutcome, Sorting, Tally,
 };
 use super::key::{Content, Key};
 use super::v1;
@@ -113,7 +113,9 @@ fn host(old: v1::Host) -> HostRecord {
         tally: Tally {
             by_fate: Fate::ALL.map(|fate| old.counts.get(fate as usize).copied().unwrap_or(0)),
             pages,
+            notices: 0,
         },
+        sorting: Sorting::default(),
     }
 }
 
@@ -169,7 +171,7 @@ fn messages(mut old: &[u8]) -> Result<Vec<u8>> {
         (message, old) = take_from_bytes(old)?;
         let upgraded = match message {
             v1::Message::Arrival { host, site, source, entry: arriving } => {
-                Message::Arrival(Arrival { host, site, source, trap: None, entry: entry(arriving) })
+                Message::Arrival(Arrival::new(host, site, source, entry(arriving)))
             }
             v1::Message::RobotsOutcome(url, outcome) => Message::RobotsOutcome(url, robots_outcome(outcome)),
             v1::Message::Command(host, order) => Message::Command(host, command(order)),

@@ -9,10 +9,9 @@ use super::seen::Mark;
 use super::state::{Host, HostId, MOST_UNSAVED, Recent};
 use crate::commit::journal::Journal;
 use crate::format::codec::append;
-use crate::format::current::{Change, Entry, Fate, Kind, LaneKey, Orders, Origin, Site};
+use crate::format::current::{Change, Entry, Fate, Kind, LaneKey, Orders, Origin, Site, Sorting};
 use crate::format::key::Key;
 use crate::limiter::LimiterClock;
-use crate::notice::{Notice, Reason};
 use crate::notice_queues::NoticeQueues;
 use crate::settings::Settings;
 
@@ -199,6 +198,13 @@ impl<'a> Edit<'a> {
         self.hold_until_saved();
     }
 
+    pub(super) fn set_sorting(&mut self, sorting: Sorting) {
+        if sorting != self.host.sorting() {
+            self.apply(&Change::Sorting(sorting));
+            self.replan();
+        }
+    }
+
     /// Stores an origin's robots.txt or, with `None`, deletes it.
     pub(super) fn store_robots(&mut self, origin: u8, file: Option<&[u8]>) {
         self.outputs.journal.write(self.host.robots_key(origin), file.map(<[u8]>::to_vec));
@@ -206,7 +212,7 @@ impl<'a> Edit<'a> {
 
     /// Appends an entry that had the fate `was`.
     pub(super) fn push(&mut self, lane: LaneKey, was: Option<Fate>, entry: &Entry<'_>) {
-        if !lane.kind.is_settled() && !self.host.queue().has_work() {
+        if lane.kind.is_work() && !self.host.queue().has_work() {
             // So that after a crash only hosts with saved work can have had a request in flight.
             self.hold_until_saved();
         }
@@ -238,6 +244,12 @@ impl<'a> Edit<'a> {
         self.replan();
     }
 
+    /// Has a sweep deal with the front of a lane, once that is loaded.
+    pub(super) fn sweep_front_away(&mut self, lane: LaneKey) {
+        self.apply(&Change::Acknowledge(lane));
+        self.replan();
+    }
+
     /// Moves `entry`, the front of `from`, to the back of another lane of its origin.
     pub(super) fn move_front(&mut self, from: LaneKey, to: Kind, entry: &Entry<'_>) {
         // In this order a host whose only URL moves never looks idle.
@@ -247,7 +259,11 @@ impl<'a> Edit<'a> {
 
     /// Gives `entry`, the front of `from`, its fate.
     pub(super) fn settle(&mut self, from: LaneKey, fate: Fate, entry: &Entry<'_>) {
-        self.move_front(from, Kind::Settled(fate), &Entry { time: self.now.into(), ..*entry });
+        self.settle_in(from, Kind::Settled(fate), entry);
+    }
+
+    pub(super) fn settle_in(&mut self, from: LaneKey, to: Kind, entry: &Entry<'_>) {
+        self.move_front(from, to, &Entry { time: self.now.into(), ..*entry });
     }
 
     /// Runs `act` on a copy of a lane's front entry. `None` if that must be loaded first.
@@ -260,7 +276,8 @@ impl<'a> Edit<'a> {
         let mut copy = std::mem::take(&mut self.outputs.scratch.read);
         copy.clear();
         copy.extend_from_slice(front);
-        let result = Entry::decode(&copy).map(|entry| act(self, &entry));
+        let entry = Entry::decode(&copy).map(|entry| self.host.ranked(self.seed(), lane, entry));
+        let result = entry.map(|entry| act(self, &entry));
         self.outputs.scratch.read = copy;
         result
     }
@@ -291,16 +308,11 @@ impl<'a> Edit<'a> {
         self.host.url_keys().chain(record).for_each(|key| self.outputs.journal.write(key, None));
         self.apply(&Change::Forget { whole });
         self.replan();
-        self.host.recent_mut().unused_copy = None;
+        let recent = self.host.recent_mut();
+        (recent.unused_copy, recent.is_notice_out) = (None, false);
     }
 
-    /// Tells whoever listens that a URL will not be fetched.
-    pub(super) fn notify(&mut self, site: Site, entry: &Entry<'_>, reason: Reason) {
-        self.outputs.notices.post(|| Notice {
-            url: site.url(self.host.name(), entry.path),
-            reason: reason.clone(),
-            depth: entry.depth,
-            data: entry.data.to_vec(),
-        });
+    pub(super) fn host_and_notices(&mut self) -> (&Host, &mut NoticeQueues) {
+        (self.host, self.outputs.notices)
     }
 }

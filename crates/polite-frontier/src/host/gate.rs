@@ -5,12 +5,15 @@ use std::time::Duration;
 use robots_policy::Rules;
 
 use super::barren::should_set_aside;
-use super::edit::Edit;
+use super::edit::{Edit, Environment};
+use super::notices::notify;
 use super::plan::{Fetch, source_of};
 use super::seen::Mark;
+use super::sorting;
 use super::state::Host;
-use crate::format::current::{Digest, Entry, Fate, Kind, LaneKey, NO_RULES, Origin, PauseCause, Trap};
-use crate::notice::Reason;
+use crate::format::current::{
+    Digest, Entry, Fate, Kind, LaneKey, NO_RULES, Origin, PauseCause, SavedReason, Trap,
+};
 
 /// The most that judging one page may cost, in rough nanoseconds, before its host is made to sit out.
 pub(crate) const FAIR_COST: u32 = 500_000;
@@ -24,6 +27,7 @@ pub(crate) enum Ruling {
     Denied(u32),
     /// By `Clean-param` it is the same page as one that has been fetched or will be.
     SamePage,
+    Excluded,
     /// It is in a branch that yields nothing.
     Barren,
     /// The host's delay was read for another agent, before the crawl was renamed, and must be read again first.
@@ -40,13 +44,16 @@ pub(crate) struct Judgement {
 /// Judges `entry`, the front of `lane`, by `rules`, whose digest is `digest`.
 pub(crate) fn judge(
     host: &Host,
-    seed: u64,
+    &Environment { seed, ref settings, .. }: &Environment,
     lane: LaneKey,
     entry: &Entry<'_>,
     (digest, rules): (Digest, &Rules),
 ) -> Judgement {
     if digest != NO_RULES && !host.origin(lane.origin).has_delay_of(rules) {
         return Judgement { ruling: Ruling::WrongDelay, cost: 0 };
+    }
+    if sorting::is_excluded(host, settings, lane, entry) {
+        return Judgement { ruling: Ruling::Excluded, cost: 0 };
     }
     let verdict = rules.check(entry.path);
     let mut cost = verdict.cost();
@@ -69,7 +76,8 @@ pub(crate) fn judge(
             cost = cost.saturating_add(verdict.cost());
             verdict.is_allowed()
         }
-        Some(twin) => twin.fate() == Some(Fate::Done) || twin == Mark::ALIAS,
+        // The notice of a tracked URL names its twin, and an alias does not say which URL that is.
+        Some(twin) => twin.fate() == Some(Fate::Done) || twin == Mark::ALIAS && !entry.is_tracked,
         None => false,
     };
     Judgement { ruling: if is_same_page { Ruling::SamePage } else { Ruling::Allowed }, cost }
@@ -88,16 +96,18 @@ pub(crate) fn enforce(edit: &mut Edit<'_>, lane: LaneKey, rules: &Rules, judgeme
             edit.with_front(lane, |edit, entry| {
                 edit.settle(lane, Fate::Denied, &Entry { was_reported: true, ..*entry });
                 if !entry.was_reported {
-                    edit.notify(site, entry, Reason::Denied(line));
+                    notify(edit, site, entry, &SavedReason::Denied(line));
                 }
             });
         }
         Ruling::SamePage => {
             edit.with_front(lane, |edit, entry| {
                 edit.settle(lane, Fate::Folded, entry);
-                edit.notify(site, entry, Reason::SamePage);
+                let twin = edit.host().url(lane.origin, &rules.reduce(entry.path).unwrap_or_default());
+                notify(edit, site, entry, &SavedReason::SamePage(&twin));
             });
         }
+        Ruling::Excluded => _ = edit.with_front(lane, |edit, entry| sorting::refile(edit, lane, entry)),
         Ruling::Barren => {
             edit.with_front(lane, |edit, entry| {
                 let (time, failure) = (edit.now().into(), &Trap::Barren.to_string());
@@ -107,12 +117,12 @@ pub(crate) fn enforce(edit: &mut Edit<'_>, lane: LaneKey, rules: &Rules, judgeme
                     &Entry { time, failure, was_reported: true, ..*entry },
                 );
                 if !entry.was_reported {
-                    edit.notify(site, entry, Reason::SetAside(Trap::Barren));
+                    notify(edit, site, entry, &SavedReason::SetAside(Trap::Barren));
                 }
             });
         }
     }
-    if matches!(judgement.ruling, Ruling::Denied(_) | Ruling::SamePage | Ruling::Barren) {
+    if matches!(judgement.ruling, Ruling::Denied(_) | Ruling::SamePage | Ruling::Excluded | Ruling::Barren) {
         // It keeps its place, but works through its other pages as one that sorts, holding up no request.
         edit.recent_mut().is_denying = true;
     }
@@ -152,7 +162,8 @@ pub(crate) fn begin_request(edit: &mut Edit<'_>, fetch: Fetch, cost: u32) -> boo
         edit.recent_mut().last_source = source_of(lane);
         mark_copy_used(edit);
     }
-    edit.recent_mut().robots_went_last = !matches!(fetch, Fetch::Page(..));
+    let recent = edit.recent_mut();
+    (recent.robots_went_last, recent.is_sorted_for_turn) = (!matches!(fetch, Fetch::Page(..)), false);
     ration(edit, cost);
     true
 }

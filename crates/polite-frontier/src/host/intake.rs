@@ -1,13 +1,15 @@
 //! Taking a URL in: as new, revived, a duplicate or refused.
 
 use robots_policy::Standing;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::edit::Edit;
+use super::notices::{self, notify};
 use super::queue::queued_lane;
 use super::seen::Mark;
 use super::sweep::compact_if_stale;
-use crate::format::current::{Arrival, Entry, Fate, Kind, LaneKey, Source, Trap};
-use crate::notice::Reason;
+use super::{revisit, sorting};
+use crate::format::current::{Arrival, Entry, Fate, Kind, LaneKey, SavedReason, Source, Trap};
 use crate::refusal::Refusal;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,16 +22,36 @@ pub(crate) enum Admission {
 }
 
 pub(crate) fn admit(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
+    let Arrival { site, source, entry, .. } = arrival;
+    if edit.host().origins().next().is_none() {
+        edit.add_origin(*site);
+        sorting::start_up_to_date(edit);
+    }
+    if arrival.id.is_some_and(|id| !take_id(edit, id)) {
+        return Admission::Duplicate;
+    }
+    if let Some(code) = arrival.refusal {
+        notices::save(edit, entry.path, entry, &SavedReason::Refused(code));
+        return Admission::Refused(Refusal::of_code(code, entry.path));
+    }
     let admission = enqueue(edit, arrival);
-    match (admission, arrival.source) {
-        (_, Source::RobotsHop) | (Admission::Duplicate, Source::Link) => {}
-        (Admission::Duplicate, _) => edit.notify(arrival.site, &arrival.entry, Reason::Duplicate),
-        (Admission::Refused(refusal), _) => {
-            edit.notify(arrival.site, &arrival.entry, Reason::Refused(refusal))
-        }
-        (Admission::New | Admission::Forwarded, _) => {}
+    match (admission, source) {
+        (Admission::New | Admission::Forwarded, _) | (_, Source::RobotsHop) => {}
+        (Admission::Duplicate, Source::Link) if !entry.is_tracked => {}
+        (Admission::Duplicate, _) => notify(edit, *site, entry, &SavedReason::Duplicate),
+        (Admission::Refused(refusal), _) => notify(edit, *site, entry, &SavedReason::Refused(refusal.code())),
     }
     admission
+}
+
+/// Marks the number of a tracked request, and returns whether it is new.
+fn take_id(edit: &mut Edit<'_>, id: u64) -> bool {
+    let key = xxh3_64_with_seed(&id.to_le_bytes(), edit.seed());
+    let is_new = edit.host().mark(key).is_none();
+    if is_new {
+        edit.mark(key, Mark::tally(1));
+    }
+    is_new
 }
 
 fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
@@ -42,6 +64,8 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
         return Admission::New;
     }
     let fingerprint = edit.host().fingerprint(edit.seed(), origin, entry.path);
+    let history = arrival.modified.and_then(|modified| revisit::take_claim(edit, fingerprint, modified));
+    let entry = &Entry { history, ..*entry };
     match edit.host().mark(fingerprint) {
         None if source == Source::Link && !count_query(edit, origin, entry.path) => {
             return Admission::Refused(Refusal::TooManyQueries);
@@ -56,7 +80,12 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
             edit.push(LaneKey { origin, kind: queued_lane(&entry, edit.now()) }, mark.fate(), &entry);
             compact_if_stale(edit);
         }
-        Some(_) => return Admission::Duplicate,
+        Some(mark) => {
+            if mark.fate() == Some(Fate::Queued) && arrival.trap.is_none() {
+                sorting::raise(edit, (fingerprint, mark), entry);
+            }
+            return Admission::Duplicate;
+        }
     }
     Admission::New
 }
@@ -64,7 +93,7 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
 fn set_aside(edit: &mut Edit<'_>, origin: u8, trap: Trap, entry: &Entry<'_>) {
     let aside = Entry { time: edit.now().into(), failure: &trap.to_string(), ..*entry };
     edit.push(LaneKey { origin, kind: Kind::SetAside(trap) }, None, &aside);
-    edit.notify(edit.host().origin(origin).site, entry, Reason::SetAside(trap));
+    notify(edit, edit.host().origin(origin).site, entry, &SavedReason::SetAside(trap));
 }
 
 /// Where it is marked whether the URL with this fingerprint is a redirect that sets cookies.

@@ -174,6 +174,10 @@ impl Lane {
         self.record.requeue |= requeue;
     }
 
+    pub(super) fn sweep_front_only(&mut self) {
+        self.record.to_sweep = 1;
+    }
+
     /// Takes the first stored chunk. `false` if it is not one that this lane can have written.
     pub(super) fn load(&mut self, chunk: Vec<u8>, usage: &mut Usage) -> bool {
         let mut head = Frames { bytes: chunk, consumed: 0 };

@@ -22,7 +22,7 @@ pub(crate) fn has_failures(host: &Host) -> bool {
 }
 
 pub(crate) fn retry_failed(edit: &mut Edit<'_>) {
-    edit.begin_sweeps(true, |lane| matches!(lane.kind, Kind::Settled(Fate::Failed | Fate::Unreachable)));
+    edit.begin_sweeps(true, |lane| matches!(lane.kind.fate(), Some(Fate::Failed | Fate::Unreachable)));
 }
 
 /// Drops a host's URLs. Returns whether the host itself is gone, which it is unless that would lose something

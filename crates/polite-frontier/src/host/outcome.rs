@@ -7,10 +7,11 @@ use robots_policy::Rules;
 use super::barren::count_yield;
 use super::edit::Edit;
 use super::intake::cookie_gate;
+use super::notices::notify;
 use super::pace::HANGS_AFTER;
+use super::revisit;
 use super::seen::Mark;
-use crate::format::current::{Entry, Fate, Health, LaneKey, Redirected};
-use crate::notice::Reason;
+use crate::format::current::{Entry, Fate, Health, Kind, LaneKey, Redirected, SavedReason};
 use crate::reply::{Fault, Reply};
 
 /// How a request ended.
@@ -109,7 +110,10 @@ fn succeed(
     let (reply, status) = (outcome.reply, outcome.reply.status.unwrap_or(0));
     // A 304 need not repeat the validators.
     let newer = |new, old| if status == 304 && str::is_empty(new) { old } else { new };
+    let (lane_of_done, history) = revisit::after_answer(edit, entry, reply);
     let done = Entry {
+        history,
+        is_tracked: false,
         status,
         failure: "",
         was_reported: false,
@@ -122,7 +126,7 @@ fn succeed(
             .map(|it| Redirected { chain: &[], ..it }),
         ..*entry
     };
-    edit.settle(lane, Fate::Done, &done);
+    edit.settle_in(lane, lane_of_done, &done);
     count_yield(edit, entry, reply.digest, outcome.new_links);
     if reply.is_cookie_gate() || entry.is_counted {
         note_cookie_gate(edit, lane, entry, reply.is_cookie_gate());
@@ -145,14 +149,15 @@ fn note_cookie_gate(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, is_ga
 }
 
 fn fail(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, reply: &Reply, failure: String) {
-    let (status, tries) = (reply.status.unwrap_or(0), entry.tries.saturating_add(1));
+    let earlier_status = if entry.tries > 0 { entry.status } else { 0 };
+    let (status, tries) = (reply.status.unwrap_or(earlier_status), entry.tries.saturating_add(1));
     let failed = Entry { status, failure: &failure, tries, ..*entry };
-    let (fate, reason) = match reply.fault {
-        Some(Fault::Final(_)) => (Fate::Unreachable, Reason::Failed(failure.clone())),
+    let (kind, reason) = match reply.fault {
+        Some(Fault::Final(_)) => (Kind::Refused, SavedReason::Failed(&failure)),
         _ if tries < edit.settings().max_tries => return edit.move_front(lane, lane.kind, &failed),
-        Some(Fault::Abandoned) => (Fate::Failed, Reason::Abandoned),
-        _ => (Fate::Failed, Reason::Failed(failure.clone())),
+        Some(Fault::Abandoned) => (Kind::Settled(Fate::Failed), SavedReason::Abandoned),
+        _ => (Kind::Settled(Fate::Failed), SavedReason::Failed(&failure)),
     };
-    edit.settle(lane, fate, &failed);
-    edit.notify(edit.host().origin(lane.origin).site, entry, reason);
+    edit.settle_in(lane, kind, &failed);
+    notify(edit, edit.host().origin(lane.origin).site, entry, &reason);
 }

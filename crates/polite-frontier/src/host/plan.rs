@@ -1,12 +1,12 @@
 //! What a host should do next, and when. This is where the gate, the pace and the embargo meet.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use robots_policy::{Access, Timestamp};
 
 use super::lane::Lane;
 use super::state::Host;
+use super::{revisit, sorting};
 use crate::format::current::{Digest, Fate, Kind, LaneKey};
 use crate::report::Hold;
 use crate::settings::Settings;
@@ -29,6 +29,8 @@ pub(crate) enum Fetch {
 pub(crate) enum Step {
     /// File the front of this lane anew.
     Sweep(LaneKey),
+    /// Begin the sweeps that news about its URLs calls for.
+    Sort,
     /// Judge the page at the front of this lane without waiting for a turn, since a denied page costs none.
     Screen(LaneKey, Digest),
     Fetch(Fetch),
@@ -69,6 +71,7 @@ impl Plan {
             embargo: host.embargoed_until(),
             is_limited: page_limit(host, settings, domain_limit).is_some(),
             sweep: None,
+            must_sort: false,
             robots: None,
             hop: None,
             page: None,
@@ -77,7 +80,10 @@ impl Plan {
             awaited_at: Timestamp::MAX,
         };
         host.queue().lanes().iter().for_each(|lane| planner.consider_lane(lane));
-        planner.consider_pausing_origins();
+        if !settings.is_console {
+            planner.consider_pausing_origins();
+        }
+        planner.consider_sorting();
         planner.decide()
     }
 }
@@ -94,6 +100,7 @@ struct Planner<'a> {
     embargo: Timestamp,
     is_limited: bool,
     sweep: Option<LaneKey>,
+    must_sort: bool,
     robots: Option<u8>,
     hop: Option<LaneKey>,
     page: Option<(PageOrder, LaneKey, Digest)>,
@@ -106,12 +113,22 @@ impl Planner<'_> {
     fn consider_lane(&mut self, lane: &Lane) {
         let (key, earliest) = (lane.key(), lane.record().earliest);
         match key.kind {
+            // A console applies an exclusion, and leaves all else to a crawl.
+            _ if self.settings.is_console && !sorting::is_being_sorted(lane) => {}
             _ if lane.is_being_swept() => self.consider_sweep(key, self.now),
             Kind::Later(_) => self.consider_sweep(key, earliest),
-            Kind::Settled(Fate::Done) => {
-                self.consider_sweep(key, earliest + self.settings.revisit_after.unwrap_or(Duration::MAX));
+            Kind::Settled(_) | Kind::Watched(_) if self.settings.revisit.is_some() => {
+                self.consider_sweep(key, earliest + revisit::wait_in(key.kind, self.settings));
             }
-            Kind::Settled(_) | Kind::SetAside(_) => {}
+            Kind::Notices if self.settings.sends_saved_notices && !self.host.recent().is_notice_out => {
+                self.consider_sweep(key, self.now);
+            }
+            Kind::Settled(_)
+            | Kind::Watched(_)
+            | Kind::SetAside(_)
+            | Kind::Excluded
+            | Kind::Refused
+            | Kind::Notices => {}
             Kind::RobotsHop => {
                 self.wake_for_request(self.turn, true);
                 self.hop = Some(key);
@@ -122,11 +139,30 @@ impl Planner<'_> {
     }
 
     fn consider_sweep(&mut self, lane: LaneKey, due: Timestamp) {
-        self.wake_at = self.wake_at.min(due.max(self.now));
-        self.awaited_at = self.awaited_at.min(due.max(self.now));
+        self.wake_for_filing(due);
         if due <= self.now {
             self.sweep.get_or_insert(lane);
         }
+    }
+
+    fn wake_for_filing(&mut self, due: Timestamp) {
+        self.wake_at = self.wake_at.min(due.max(self.now));
+        self.awaited_at = self.awaited_at.min(due.max(self.now));
+    }
+
+    /// An exclusion is applied at once. Ranks matter only once a page could go, and hold up no turn twice.
+    fn consider_sorting(&mut self) {
+        let news = self.host.sorting();
+        let has_turn = self.page.is_some() && self.turn <= self.now && !self.host.recent().is_sorted_for_turn;
+        let due = if sorting::is_behind_exclusion(self.host, self.settings) {
+            self.now
+        } else if news.has_claims && !self.settings.is_console || news.raised_to.is_some() && has_turn {
+            sorting::next_sort(self.host)
+        } else {
+            return;
+        };
+        self.wake_for_filing(due);
+        self.must_sort = due <= self.now;
     }
 
     fn wake_for_request(&mut self, at: Timestamp, is_awaited: bool) {
@@ -187,6 +223,8 @@ impl Planner<'_> {
         let robots = self.robots.map(Fetch::Robots).or(self.hop.map(Fetch::Hop));
         let step = if let Some(lane) = self.sweep {
             Some(Step::Sweep(lane))
+        } else if self.must_sort {
+            Some(Step::Sort)
         } else if let Some((_, lane, rules)) = self.page
             && !recent.is_screened
             && (self.turn > self.now || recent.is_denying)

@@ -84,6 +84,7 @@ impl Queue {
             let is_new_page = fate.is_counted() && was == Some(Fate::Queued) && !entry.is_counted;
             self.tally.pages = self.tally.pages.saturating_add(is_new_page.into());
         }
+        self.tally.notices = self.tally.notices.saturating_add((key.kind == Kind::Notices).into());
         if let Some(was) = was {
             self.tally.by_fate[was as usize] = self.count(was).saturating_sub(1);
         }
@@ -101,6 +102,7 @@ impl Queue {
         if lane.record().len == 0 {
             self.remove_lanes(|other| other == key, usage);
         }
+        self.tally.notices = self.tally.notices.saturating_sub((key.kind == Kind::Notices).into());
     }
 
     /// Drops every URL. Robots hops are other hosts' business, and stay.
@@ -129,6 +131,8 @@ impl Queue {
             usage.add(lane.usage());
         }
         assert_eq!(queued, self.count(Fate::Queued), "a queued URL is in exactly one lane");
+        let notices = self.lanes.iter().filter(|lane| lane.key().kind == Kind::Notices);
+        assert_eq!(notices.map(|lane| lane.record().len).sum::<u32>(), self.tally.notices);
         usage
     }
 }

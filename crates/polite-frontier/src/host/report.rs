@@ -8,7 +8,7 @@ use super::plan::page_limit;
 use super::state::Host;
 use crate::clock::Reading;
 use crate::format::current::{Fate, Kind, Origin, PauseCause};
-use crate::report::{Counts, Hold, HostReport, OriginReport, RobotsState};
+use crate::report::{Counts, Hold, HostReport, OriginReport, RobotsState, UrlState};
 use crate::settings::Settings;
 
 /// What holds a host's pages back, and when the next may go.
@@ -84,6 +84,17 @@ pub(crate) fn counts(count: impl Fn(Fate) -> u64) -> Counts {
         failed: count(Fate::Failed) + count(Fate::Unreachable),
         folded: count(Fate::Folded),
         set_aside: count(Fate::SetAside),
+    }
+}
+
+pub(crate) fn state_of(fate: Fate) -> UrlState {
+    match fate {
+        Fate::Queued => UrlState::Queued,
+        Fate::Done => UrlState::Done,
+        Fate::Denied => UrlState::Denied,
+        Fate::Failed | Fate::Unreachable => UrlState::Failed,
+        Fate::Folded => UrlState::Folded,
+        Fate::SetAside => UrlState::SetAside,
     }
 }
 

@@ -3,7 +3,7 @@
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::format::current::{Fate, SeenBlocks, Site};
+use crate::format::current::{Entry, Fate, SeenBlocks, Site};
 
 /// A fingerprint and its mark, as they are also stored. Bytes, so that nothing is lost to alignment.
 pub(crate) type Slot = [u8; 12];
@@ -12,7 +12,34 @@ pub(super) fn fingerprint(seed: u64, site: Site, path: &str) -> u64 {
     xxh3_64_with_seed(path.as_bytes(), seed ^ (u64::from(site.port) << 1 | u64::from(site.tls)))
 }
 
-/// Three bits of kind, and a number.
+/// What decides how soon a queued URL is fetched, and how far its links are followed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Rank {
+    pub(super) priority: i8,
+    /// [`Rank::DEEPEST`] stands for any depth from there on.
+    depth: u32,
+}
+
+impl Rank {
+    const DEEPEST: u32 = (1 << 20) - 1;
+    const WORST: Self = Self { priority: i8::MIN, depth: Self::DEEPEST };
+
+    pub(super) fn of(entry: &Entry<'_>) -> Self {
+        Self { priority: entry.priority, depth: entry.depth.min(Self::DEEPEST) }
+    }
+
+    pub(super) fn best(self, other: Self) -> Self {
+        Self { priority: self.priority.max(other.priority), depth: self.depth.min(other.depth) }
+    }
+
+    /// `entry`, with whatever is better in this rank.
+    pub(super) fn improve<'a>(self, entry: Entry<'a>) -> Entry<'a> {
+        let depth = if self.depth < Self::DEEPEST { entry.depth.min(self.depth) } else { entry.depth };
+        Entry { priority: entry.priority.max(self.priority), depth, ..entry }
+    }
+}
+
+/// Three bits of kind, and a number: the rank of a queued URL, the generation of any other, or a count.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Mark(pub(super) u32);
 
@@ -20,11 +47,28 @@ impl Mark {
     /// A URL that was never added, but to which a fetched one reduces by `Clean-param`.
     pub(super) const ALIAS: Self = Self(6);
     const SET_ASIDE: u32 = 7;
+    /// Format 1 has a queued URL's generation in place of its rank.
+    const HAS_A_RANK: u32 = 1 << 31;
 
-    /// The URL's entry of this generation has this fate.
-    pub(super) fn of(fate: Fate, generation: u32) -> Self {
-        let kind = if fate == Fate::SetAside { Self::SET_ASIDE } else { fate as u32 };
-        Self(generation << 3 | kind)
+    /// The URL's newest entry is this one, and has this fate.
+    pub(super) fn of(fate: Fate, entry: &Entry<'_>) -> Self {
+        match fate {
+            Fate::Queued => Self::queued(Rank::of(entry)),
+            Fate::SetAside => Self(entry.generation << 3 | Self::SET_ASIDE),
+            _ => Self(entry.generation << 3 | fate as u32),
+        }
+    }
+
+    pub(super) fn queued(rank: Rank) -> Self {
+        Self(Self::HAS_A_RANK | u32::from(rank.priority as u8) << 23 | rank.depth << 3 | Fate::Queued as u32)
+    }
+
+    /// For a queued URL.
+    pub(super) fn rank(self) -> Rank {
+        if self.0 & Self::HAS_A_RANK == 0 {
+            return Rank::WORST;
+        }
+        Rank { priority: (self.0 >> 23) as i8, depth: self.number() & Rank::DEEPEST }
     }
 
     /// A count, such as of a path's queries. It is kept under a fingerprint of no URL, so its kind is never read.

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use robots_policy::Timestamp;
 
-use super::lane::Usage;
+use super::lane::{Lane, Usage};
 use super::pace::Pace;
 use super::queue::Queue;
 use super::seen::{Mark, Seen, Slot, fingerprint};
 use crate::clock::translate;
 use crate::format::codec::{encode, frames};
 use crate::format::current::{
-    Change, Entry, Fate, HostRecord, Kind, LaneKey, Orders, Origin, Politeness, Site,
+    Change, Entry, Fate, HostRecord, Kind, LaneKey, Orders, Origin, Politeness, Site, Sorting,
 };
 use crate::format::key::{Key, Partition};
 use crate::limiter::LimiterClock;
@@ -44,6 +44,12 @@ pub(crate) struct Recent {
     pub(super) robots_hung: bool,
     /// Where its last page came from. Origins take turns, and so do new pages and revisits.
     pub(super) last_source: u16,
+    /// Its first saved notice has been sent, and is not yet acknowledged.
+    pub(super) is_notice_out: bool,
+    /// It has been sorted since its last request, so a request goes next.
+    pub(super) is_sorted_for_turn: bool,
+    /// See [`sorting::next_sort`](super::sorting::next_sort). In whole seconds.
+    pub(super) next_sort: u32,
 }
 
 /// The terms on which a stored host is taken on.
@@ -68,6 +74,7 @@ pub(crate) struct Host {
     orders: Option<Box<Orders>>,
     queue: Queue,
     seen: Seen,
+    sorting: Sorting,
     recent: Recent,
     /// Outcomes that the store has yet to confirm.
     unsaved: u8,
@@ -93,6 +100,7 @@ impl Host {
             origins: record.origins.into(),
             queue: Queue::restore(record.lanes, record.tally),
             seen: Seen::restore(record.seen),
+            sorting: record.sorting,
             ..Self::new(name, partition)
         };
         host.pace.set(record.pace);
@@ -129,6 +137,10 @@ impl Host {
                 self.queue.forget_urls(usage);
                 self.seen = Seen::default();
             }
+            Change::Sorting(sorting) => self.sorting = sorting,
+            Change::Acknowledge(lane) => {
+                self.queue.lane_mut(lane).into_iter().for_each(Lane::sweep_front_only)
+            }
         }
         true
     }
@@ -144,7 +156,7 @@ impl Host {
     ) {
         let Some(origin) = self.origins.get(usize::from(lane.origin)) else { return };
         if let Some(fate) = lane.kind.fate() {
-            self.seen.set(fingerprint(seed, origin.site, entry.path), Mark::of(fate, entry.generation));
+            self.seen.set(fingerprint(seed, origin.site, entry.path), Mark::of(fate, entry));
         }
         self.queue.push(lane, was, entry, bytes, usage);
     }
@@ -190,12 +202,20 @@ impl Host {
         &mut self.recent
     }
 
+    pub(super) fn sorting(&self) -> Sorting {
+        self.sorting
+    }
+
     pub(super) fn orders(&self) -> Orders {
         self.orders.as_deref().copied().unwrap_or_default()
     }
 
     pub(crate) fn origin(&self, index: u8) -> &Origin {
         &self.origins[usize::from(index)]
+    }
+
+    pub(crate) fn has_origin(&self, index: u8) -> bool {
+        usize::from(index) < self.origins.len()
     }
 
     pub(super) fn origins(&self) -> impl Iterator<Item = (u8, &Origin)> {
@@ -227,6 +247,21 @@ impl Host {
         self.mark(self.fingerprint(seed, origin, path))
     }
 
+    /// An entry of a lane as its URL now stands, or `None` if the URL has a newer entry or another fate.
+    pub(crate) fn current<'a>(&self, seed: u64, lane: LaneKey, entry: Entry<'a>) -> Option<Entry<'a>> {
+        let (fate, mark) = (lane.kind.fate()?, self.mark_of(seed, lane.origin, entry.path)?);
+        match fate {
+            Fate::Queued => (mark.fate() == Some(fate)).then(|| mark.rank().improve(entry)),
+            _ => (mark == Mark::of(fate, &entry)).then_some(entry),
+        }
+    }
+
+    /// An entry of a lane, with any better rank that its URL has been given while it was queued.
+    pub(crate) fn ranked<'a>(&self, seed: u64, lane: LaneKey, entry: Entry<'a>) -> Entry<'a> {
+        let may_be_raised = self.sorting.has_raised && lane.kind.fate() == Some(Fate::Queued);
+        if may_be_raised { self.current(seed, lane, entry).unwrap_or(entry) } else { entry }
+    }
+
     pub(crate) fn chunk_key(&self, lane: LaneKey, number: u32) -> Key {
         Key::chunk(self.partition, &self.name, lane, number)
     }
@@ -243,7 +278,7 @@ impl Host {
     }
 
     /// The longest of every delay that anyone asks for.
-    pub(super) fn delay(&self, politeness: &Politeness) -> (Duration, DelaySource) {
+    pub(crate) fn delay(&self, politeness: &Politeness) -> (Duration, DelaySource) {
         let mut longest = (politeness.delay, DelaySource::Own);
         let mut consider = |delay, source| {
             if delay > longest.0 {
@@ -331,6 +366,7 @@ impl Host {
             lanes: self.queue.lanes().iter().map(|lane| lane.record().clone()).collect(),
             seen: self.seen.stored(),
             tally: *self.queue.tally(),
+            sorting: self.sorting,
         };
         batch.put(Key::host(partition, name), encode(&record));
         self.is_dirty = false;

@@ -1,40 +1,45 @@
 //! Filing entries anew without fetching them: those that have come due, been reopened or gone stale.
 
-use std::time::Duration;
-
 use robots_policy::Timestamp;
 
 use super::edit::Edit;
+use super::notices::{self, notify};
 use super::queue::{due_lane, queued_lane};
-use super::seen::Mark;
-use crate::format::current::{Entry, Fate, Kind, LaneKey, Millis};
-use crate::notice::Reason;
+use super::{revisit, sorting};
+use crate::format::current::{Entry, Fate, Kind, LaneKey, Millis, SavedReason};
 
 /// Deals with the front of a lane that is due or being swept. `false` if that must be loaded first.
 pub(crate) fn sweep_front(edit: &mut Edit<'_>, key: LaneKey) -> bool {
     let Some(lane) = edit.host().queue().lane(key) else { return true };
-    let is_being_swept = lane.is_being_swept();
-    let swept = edit.with_front(key, |edit, entry| match key.kind {
-        Kind::Later(_) if !is_being_swept => edit.begin_sweeps(false, |lane| lane == key),
-        Kind::Later(_) => edit.move_front(key, queued_lane(entry, edit.now()), entry),
-        // These lanes are swept only when their origin is given up.
-        Kind::Ready(_) | Kind::Revisit(_) | Kind::RobotsHop => fail_as_unreachable(edit, key, entry),
-        Kind::Settled(fate) => sweep_settled(edit, key, fate, entry),
-        Kind::SetAside(_) => sweep_settled(edit, key, Fate::SetAside, entry),
+    let (is_being_swept, is_being_sorted) = (lane.is_being_swept(), sorting::is_being_sorted(lane));
+    let swept = edit.with_front(key, |edit, entry| match (key.kind, key.kind.fate()) {
+        (Kind::Notices, _) if is_being_swept => edit.pop(key),
+        (Kind::Notices, _) => notices::send_next(edit),
+        _ if key.kind.is_settled() && edit.host().current(edit.seed(), key, *entry).is_none() => {
+            edit.pop(key)
+        }
+        _ if is_being_sorted => sorting::refile(edit, key, entry),
+        (Kind::Later(_), _) if !is_being_swept => edit.begin_sweeps(false, |lane| lane == key),
+        (Kind::Later(_), _) => edit.move_front(key, queued_lane(entry, edit.now()), entry),
+        // These lanes have no other sweep, unless their origin is given up.
+        (_, None | Some(Fate::Queued)) => fail_as_unreachable(edit, key, entry),
+        (_, Some(fate)) => sweep_settled(edit, key, fate, entry),
     });
     swept.is_some()
 }
 
 fn sweep_settled(edit: &mut Edit<'_>, key: LaneKey, fate: Fate, entry: &Entry<'_>) {
     let Some(lane) = edit.host().queue().lane(key) else { return };
-    if is_stale(edit, key, fate, entry) {
-        edit.pop(key);
-    } else if lane.record().requeue {
+    if lane.record().requeue {
         queue_again(edit, key, fate, entry);
-    } else if lane.is_being_swept() {
-        edit.move_front(key, key.kind, entry);
-    } else {
+    } else if !lane.is_being_swept() {
         revisit_if_due(edit, key, fate, entry);
+    } else if fate == Fate::Done
+        && let Some(early) = revisit::take_early_visit(edit, key, entry)
+    {
+        edit.move_front(key, queued_lane(&early, edit.now()), &early);
+    } else {
+        edit.move_front(key, key.kind, entry);
     }
 }
 
@@ -42,12 +47,7 @@ fn fail_as_unreachable(edit: &mut Edit<'_>, key: LaneKey, entry: &Entry<'_>) {
     let origin = edit.host().origin(key.origin);
     let (site, failure) = (origin.site, origin.last_answer());
     edit.settle(key, Fate::Unreachable, &Entry { failure: &failure, ..*entry });
-    edit.notify(site, entry, Reason::Unreachable(failure));
-}
-
-/// Whether the URL has been queued again since, and so has a newer entry.
-fn is_stale(edit: &Edit<'_>, key: LaneKey, fate: Fate, entry: &Entry<'_>) -> bool {
-    edit.host().mark_of(edit.seed(), key.origin, entry.path) != Some(Mark::of(fate, entry.generation))
+    notify(edit, site, entry, &SavedReason::Unreachable(&failure));
 }
 
 fn queue_again(edit: &mut Edit<'_>, key: LaneKey, fate: Fate, entry: &Entry<'_>) {
@@ -63,10 +63,10 @@ fn queue_again(edit: &mut Edit<'_>, key: LaneKey, fate: Fate, entry: &Entry<'_>)
 
 fn revisit_if_due(edit: &mut Edit<'_>, key: LaneKey, fate: Fate, entry: &Entry<'_>) {
     let finished_at = Timestamp::from(entry.time);
-    if finished_at + edit.settings().revisit_after.unwrap_or(Duration::MAX) <= edit.now() {
-        queue_again(edit, key, fate, &Entry { generation: entry.generation.wrapping_add(1), ..*entry });
+    if finished_at + revisit::wait_in(key.kind, edit.settings()) <= edit.now() {
+        queue_again(edit, key, fate, &revisit::for_next_visit(edit, fate, entry));
     } else {
-        // Pages are finished in order, so none behind this one is due either.
+        // Pages are settled in order, so none behind this one is due either.
         edit.raise_earliest(key, finished_at);
     }
 }

@@ -38,6 +38,7 @@ pub(super) struct Block {
     valid_until: Timestamp,
     waiting: u32,
     paused: u32,
+    fetchable: u64,
     /// The longest queue of a host that may go now, and the latest end of the queue of one that may not.
     longest_queue: Duration,
     latest_end: Timestamp,
@@ -62,6 +63,7 @@ impl Block {
             if has_no_end || host.queue().count(Fate::Queued) == 0 {
                 continue;
             }
+            block.fetchable += u64::from(host.queue().count(Fate::Queued));
             let queue = time_after_next_fetch(host, settings);
             if outlook.next_fetch > now {
                 block.latest_end = block.latest_end.max(outlook.next_fetch + queue);
@@ -75,6 +77,7 @@ impl Block {
     pub(super) fn add_to(&self, stats: &mut Stats, now: Timestamp) {
         stats.waiting += u64::from(self.waiting);
         stats.paused += u64::from(self.paused);
+        stats.fetchable += self.fetchable;
         stats.time_left = stats.time_left.max(self.longest_queue).max(self.latest_end - now);
     }
 }
@@ -82,6 +85,7 @@ impl Block {
 #[derive(Default)]
 pub(super) struct Census {
     by_fate: [u64; Fate::ALL.len()],
+    notices: u64,
     blocks: Vec<Block>,
     /// Something that bears on every block has changed.
     is_all_outdated: bool,
@@ -93,6 +97,7 @@ impl Census {
         for (total, (old, new)) in self.by_fate.iter_mut().zip(old.by_fate.iter().zip(new.by_fate)) {
             *total = *total + u64::from(new) - u64::from(*old);
         }
+        self.notices = self.notices + u64::from(new.notices) - u64::from(old.notices);
         let index = (host / HOSTS_PER_BLOCK) as usize;
         if self.blocks.len() <= index {
             self.blocks.resize(index + 1, Block::default());
@@ -106,6 +111,10 @@ impl Census {
 
     pub(super) fn urls(&self) -> Counts {
         counts(|fate| self.by_fate[fate as usize])
+    }
+
+    pub(super) fn notices(&self) -> u64 {
+        self.notices
     }
 
     fn hosts_of(index: usize) -> Range<HostId> {
@@ -159,7 +168,7 @@ impl Census {
     ) {
         let mut expected = Self::default();
         tallies.for_each(|tally| expected.count(0, &Tally::default(), tally));
-        assert_eq!(self.by_fate, expected.by_fate);
+        assert_eq!((self.by_fate, self.notices), (expected.by_fate, expected.notices));
         let trusted =
             self.blocks.iter().enumerate().filter(|(_, it)| it.valid_until > now && !self.is_all_outdated);
         for (index, block) in trusted {

@@ -14,7 +14,7 @@ use crate::cluster::ownership::Ownership;
 use crate::commit::journal::Journal;
 use crate::dispatch::seat::Precedence;
 use crate::dispatch::turns::{Dispatch, Filing, Need, Used};
-use crate::format::current::{Kind, LaneKey, Tally};
+use crate::format::current::{Kind, LaneKey, NO_HOST, Tally};
 use crate::host::edit::{Edit, Environment, Outputs, Scratch};
 use crate::host::lane::Usage;
 use crate::host::plan::{Fetch, Plan, Step};
@@ -73,6 +73,11 @@ impl HostTable {
         &self.environment.settings
     }
 
+    /// The caller must file anew the hosts whose plans this changes.
+    pub(crate) fn settings_mut(&mut self) -> &mut Settings {
+        &mut self.environment.settings
+    }
+
     pub(crate) fn usage(&self) -> Usage {
         self.usage
     }
@@ -81,12 +86,22 @@ impl HostTable {
         &self.hosts[id]
     }
 
+    /// Every host's number is below this.
+    pub(crate) fn end(&self) -> HostId {
+        self.hosts.end()
+    }
+
     pub(crate) fn find(&self, name: &str) -> Option<HostId> {
         self.hosts.find(name)
     }
 
     pub(crate) fn ids(&self, is_wanted: impl Fn(&Host) -> bool) -> Vec<HostId> {
         self.hosts.ids(is_wanted)
+    }
+
+    /// The hosts from number `first` on.
+    pub(crate) fn starting_at(&self, first: HostId) -> impl Iterator<Item = (HostId, &Host)> {
+        self.hosts.range(first..HostId::MAX).filter(|(_, host)| host.name() != NO_HOST)
     }
 
     /// Changes a host. Afterwards the change is in the journal, and the host is where its plan says.
@@ -161,7 +176,7 @@ impl HostTable {
         let need = match plan.step {
             _ if !wiring.ownership.may_serve(host.partition()) => Need::Nothing,
             _ if host.is_ahead_of_store() => Need::Commit,
-            Some(Step::Sweep(_) | Step::Screen(..)) => Need::Sorting,
+            Some(Step::Sweep(_) | Step::Sort | Step::Screen(..)) => Need::Sorting,
             Some(Step::Fetch(fetch)) if self.may_pass_domain_limit(id, fetch, &wiring.dispatch) => {
                 Need::Time(now + UNTIL_IN_FLIGHT_ENDS)
             }
@@ -377,8 +392,13 @@ impl HostTable {
         self.census = census;
         if next.is_none() {
             stats.urls.add(self.census.urls());
-            stats.hosts += self.hosts.len() as u64;
+            stats.hosts += self.hosts.len() as u64 - u64::from(self.find(NO_HOST).is_some());
+            stats.saved_notices += self.census.notices();
             stats.in_flight += dispatch.leases().len() as u64;
+            if let Some(rate) = self.settings().politeness.max_rate {
+                let at_the_cap = Duration::try_from_secs_f64(stats.fetchable.saturating_sub(1) as f64 / rate);
+                stats.time_left = stats.time_left.max(at_the_cap.unwrap_or(Duration::MAX));
+            }
         }
         next
     }

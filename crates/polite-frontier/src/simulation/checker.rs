@@ -90,8 +90,8 @@ pub(super) struct Page {
     due: Option<(Duration, Duration)>,
     pub(super) was_answered: bool,
     pub(super) failures: u32,
-    /// When its latest try went well, whether or not that was acknowledged.
-    answered_at: Option<Duration>,
+    /// When its latest try ended, whether or not that was acknowledged.
+    tried_at: Option<Duration>,
     saved_at: Option<Duration>,
     saved_failures: u32,
     /// It was queued again, so it may repeat.
@@ -254,7 +254,7 @@ impl Checker {
         let is_old = |at| revisit.is_some_and(|age| now + PROMPT >= at + age);
         let page = self.pages.entry(target).or_default();
         // An answer may be saved and never acknowledged, and a revisit has tries of its own.
-        if page.answered_at.take().is_some_and(is_old) {
+        if page.tried_at.take().is_some_and(is_old) {
             page.saved_failures = 0;
         }
         page.was_requested = true;
@@ -341,7 +341,7 @@ impl Checker {
             let page = self.pages.entry(target).or_default();
             page.was_answered |= answer == Answer::Page;
             page.was_refused |= answer == Answer::Refused;
-            page.answered_at = (answer == Answer::Page).then_some(now);
+            page.tried_at = Some(now);
             page.failures += u32::from(answer != Answer::Page || is_void);
         }
         if !is_void {

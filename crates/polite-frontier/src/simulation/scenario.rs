@@ -80,7 +80,7 @@ impl Machine {
                 .await;
         }
         let mut last = world.builder.clone();
-        last.settings.revisit_after = None;
+        last.settings.revisit = None;
         self.live(Ending::Finish, Instant::now(), last).await;
     }
 

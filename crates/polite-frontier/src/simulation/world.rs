@@ -14,6 +14,7 @@ use super::checker::{Checker, Terms};
 use super::database::Database;
 use super::web::{Web, some_time};
 use crate::builder::Builder;
+use crate::change_rate::Schedule;
 use crate::frontier::Frontier;
 use crate::store::memory::Memory;
 
@@ -60,7 +61,9 @@ fn builder(terms: Terms) -> Builder {
     let settings = &mut builder.settings;
     settings.politeness.max_rate = terms.least_gap.map(|gap| 1.0 / gap.as_secs_f64());
     settings.max_in_flight = terms.slots.map(|slots| slots as u32);
-    settings.revisit_after = terms.revisit_after;
+    // Half of the worlds that revisit learn their intervals.
+    let stretch = if terms.delay.is_zero() { 1 } else { 8 };
+    settings.revisit = terms.revisit_after.map(|shortest| Schedule { shortest, longest: shortest * stretch });
     settings.takeover = TAKEOVER;
     settings.checks_invariants = true;
     builder

@@ -1,5 +1,6 @@
 //! A crawl in a folder: a `FORMAT` file, which is also the lock, and a sled database in `db`.
 
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -30,18 +31,24 @@ pub(crate) struct Folder {
     orders: mpsc::Sender<Order>,
 }
 
+/// sled hands a failed write to other threads as the `Debug` text of its error, and this reads that back.
+fn system_error(cause: io::Error) -> io::Error {
+    let text = cause.to_string();
+    let code = text.split_once("Os { code: ").and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
+    code.map_or(cause, io::Error::from_raw_os_error)
+}
+
 fn from_sled(path: &Path, cause: sled::Error) -> Error {
     match cause {
-        sled::Error::Io(cause) => error(
-            ErrorKind::Storage,
-            path,
-            format_args!(
+        sled::Error::Io(cause) => {
+            let cause = system_error(cause);
+            let what = format!(
                 "cannot be read or written: {cause}; mend that and resume, and nothing acknowledged is lost"
-            ),
-        ),
-        other => {
-            error(ErrorKind::Damaged, path, format_args!("is damaged: {other}; restore it from a backup"))
+            );
+            error(ErrorKind::Storage, path, what).caused_by(cause)
         }
+        other => error(ErrorKind::Damaged, path, format!("is damaged: {other}; restore it from a backup"))
+            .caused_by(other),
     }
 }
 
@@ -51,7 +58,7 @@ fn open_db(path: &Path) -> Result<sled::Db> {
     when_unlocked(path, || match config().open() {
         // sled tells a taken lock apart only by its text.
         Err(sled::Error::Io(cause)) if cause.to_string().contains("could not acquire lock") => Ok(None),
-        Err(sled::Error::Io(cause)) => Err(unusable(path, cause)),
+        Err(sled::Error::Io(cause)) => Err(unusable(path, system_error(cause))),
         other => other.map(Some).map_err(|cause| from_sled(path, cause)),
     })
 }

@@ -18,8 +18,8 @@ pub(super) fn error(kind: ErrorKind, path: &Path, what: impl Display) -> Error {
     Error::new(kind, format_args!("state folder {path:?} {what}"))
 }
 
-pub(super) fn unusable(path: &Path, cause: impl Display) -> Error {
-    error(ErrorKind::Storage, path, format_args!("cannot be opened for writing: {cause}"))
+pub(super) fn unusable(path: &Path, cause: io::Error) -> Error {
+    error(ErrorKind::Storage, path, format!("cannot be opened for writing: {cause}")).caused_by(cause)
 }
 
 /// Retries for as long as `attempt` finds the lock taken.

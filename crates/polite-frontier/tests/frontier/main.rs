@@ -9,5 +9,8 @@ mod promises;
 mod refusals;
 mod scheduling;
 mod script;
+mod steering;
+mod tracking;
 mod turns;
 mod upgrades;
+mod watching;

@@ -47,7 +47,7 @@ impl Connection {
         &self.target
     }
 
-    fn explain(&self, error: &tokio_postgres::Error) -> Error {
+    fn explain(&self, error: tokio_postgres::Error) -> Error {
         let is_passing = match error.code().map(SqlState::code) {
             // Connection trouble, a conflict, a shutdown, a full house, or a standby after a failover.
             Some(code) => ["08", "40", "57", "53300", "25006"].iter().any(|class| code.starts_with(class)),
@@ -62,9 +62,10 @@ impl Connection {
             (None, None) => error.to_string(),
         };
         if is_passing {
-            return self.unavailable(&cause);
+            return self.unavailable(&cause).caused_by(error);
         }
         Error::new(ErrorKind::Storage, format_args!("{} cannot be used: {cause}", self.target))
+            .caused_by(error)
     }
 
     fn unavailable(&self, cause: &str) -> Error {
@@ -90,7 +91,7 @@ impl Connection {
         let session = tokio::time::timeout(LONGEST_CALL, connect)
             .await
             .map_err(|_| self.unavailable("it does not answer"))?;
-        Ok(slot.insert(Arc::new(session.map_err(|error| self.explain(&error))?)).clone())
+        Ok(slot.insert(Arc::new(session.map_err(|error| self.explain(error))?)).clone())
     }
 
     pub(super) async fn query(
@@ -113,7 +114,7 @@ impl Connection {
             return Err(self.unavailable("it does not answer"));
         };
         rows.map_err(|error| {
-            let error = self.explain(&error);
+            let error = self.explain(error);
             if error.kind() == ErrorKind::Unavailable {
                 session.connection.abort();
             }
@@ -136,7 +137,7 @@ impl Connection {
     }
 
     pub(super) async fn run_script(&self, script: &str) -> Result<()> {
-        self.session().await?.client.batch_execute(script).await.map_err(|error| self.explain(&error))
+        self.session().await?.client.batch_execute(script).await.map_err(|error| self.explain(error))
     }
 
     /// Runs a script that starts by creating the schema, as one transaction. Losing a race to do so is fine.
@@ -148,7 +149,7 @@ impl Connection {
                     Some(&SqlState::DUPLICATE_SCHEMA | &SqlState::UNIQUE_VIOLATION)
                 ) =>
             {
-                Err(self.explain(&error))
+                Err(self.explain(error))
             }
             _ => Ok(()),
         }

@@ -1,0 +1,65 @@
+//! Flags that several commands have.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::state::State;
+use crate::units::{self, Resolve};
+
+const DEFAULT_AGENT: &str = "polite-frontier";
+
+#[derive(Args)]
+pub(crate) struct StateArg {
+    /// The folder or postgres:// URL that holds the crawl
+    #[arg(long, value_name = "FOLDER|URL", default_value = "frontier-state")]
+    state: PathBuf,
+}
+
+impl StateArg {
+    pub(crate) fn parse(&self) -> anyhow::Result<State> {
+        State::of(self.state.clone())
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Names {
+    /// The name that robots.txt files know the crawler by
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT)]
+    pub(crate) agent: String,
+    /// A name whose rules apply if the agent has none; may repeat
+    #[arg(long, value_name = "NAME")]
+    pub(crate) fallback_agent: Vec<String>,
+}
+
+impl Names {
+    pub(crate) fn frontier(&self) -> polite_frontier::Builder {
+        self.fallback_agent.iter().fold(polite_frontier::Frontier::builder(&self.agent), |builder, name| {
+            builder.fallback_agent(name)
+        })
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Network {
+    /// Dial this address for a host and port, even a private one; may repeat
+    #[arg(long, value_name = "HOST:PORT:ADDRESS", value_parser = units::resolve)]
+    resolve: Vec<Resolve>,
+    /// Ask this DNS server in place of the system's, such as 192.0.2.53 or 127.0.0.1:5353; may repeat
+    #[arg(long, value_name = "ADDRESS", value_parser = units::name_server)]
+    dns: Vec<SocketAddr>,
+    /// Let links and redirects lead to loopback and private addresses
+    #[arg(long)]
+    allow_private: bool,
+}
+
+impl Network {
+    pub(crate) fn apply(&self, builder: polite_crawler::Builder) -> polite_crawler::Builder {
+        let builder = self.dns.iter().fold(builder, |builder, &server| builder.dns(server));
+        let all = self.resolve.iter().flat_map(|it| it.addresses.iter().map(move |&address| (it, address)));
+        all.fold(builder.allow_private(self.allow_private), |builder, (it, address)| {
+            builder.resolve(&it.host, it.port, address)
+        })
+    }
+}

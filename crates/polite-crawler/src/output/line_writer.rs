@@ -1,0 +1,103 @@
+//! Lines of JSON that are safe to show, in a file that a crash may have torn.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+/// How every line starts.
+const OPENING: &[u8] = br#"{"url":"#;
+
+/// Escapes the controls that JSON permits raw, but that a terminal acts on or a reader splits lines at.
+struct Inert;
+
+impl serde_json::ser::Formatter for Inert {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, mut text: &str) -> io::Result<()> {
+        let is_active = |(_, c): &(usize, char)| matches!(c, '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if text.bytes().fold(false, |any, byte| any | (byte >= 0x7f)) {
+            while let Some((at, character)) = text.char_indices().find(is_active) {
+                write!(writer, "{}\\u{:04x}", &text[..at], u32::from(character))?;
+                text = &text[at + character.len_utf8()..];
+            }
+        }
+        writer.write_all(text.as_bytes())
+    }
+
+    /// In JSON that is valid, those controls can stand only within strings, and line breaks only between them.
+    fn write_raw_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, json: &str) -> io::Result<()> {
+        json.split(['\n', '\r']).try_for_each(|part| self.write_string_fragment(writer, part))
+    }
+}
+
+/// Appends a value as one line of JSON, with nothing in it that a terminal would act on.
+pub fn append_json_line(bytes: &mut Vec<u8>, value: &impl Serialize) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *bytes, Inert))?;
+    bytes.push(b'\n');
+    Ok(())
+}
+
+/// The same error, with the path that it is about.
+pub(crate) fn naming(path: &Path, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("{path:?}: {cause}"))
+}
+
+#[derive(Debug)]
+pub(super) struct LineWriter<W> {
+    writer: W,
+    path: Option<PathBuf>,
+    line: Vec<u8>,
+}
+
+impl<W: Write> LineWriter<W> {
+    pub(super) fn new(writer: W) -> Self {
+        Self { writer, path: None, line: Vec::new() }
+    }
+
+    /// Writes a line whole, and flushes it.
+    pub(super) fn write(&mut self, value: &impl Serialize) -> io::Result<()> {
+        self.line.clear();
+        append_json_line(&mut self.line, value)?;
+        let written = self.writer.write_all(&self.line).and_then(|()| self.writer.flush());
+        written.map_err(|cause| self.path.iter().fold(cause, |cause, path| naming(path, cause)))
+    }
+}
+
+impl LineWriter<File> {
+    /// Appends to a file, after cutting off a last line that is torn.
+    pub(super) fn append(path: &Path) -> io::Result<Self> {
+        let mut file = File::options().append(true).create(true).open(path)?;
+        // While another crawl has the file open, its last line may be one that it is still writing.
+        if file.metadata()?.is_file() && file.try_lock().is_ok() {
+            mend(&mut File::open(path)?, &mut file)?;
+        }
+        let _ = file.lock_shared();
+        Ok(Self { path: Some(path.to_owned()), ..Self::new(file) })
+    }
+}
+
+fn mend(reader: &mut File, file: &mut File) -> io::Result<()> {
+    let (length, mut block) = (reader.seek(SeekFrom::End(0))?, Vec::new());
+    let mut read = |start: u64, size: u64, block: &mut Vec<u8>| {
+        block.clear();
+        reader.seek(SeekFrom::Start(start)).and_then(|_| (&mut *reader).take(size).read_to_end(block))
+    };
+    let mut last_line = length;
+    while last_line > 0 {
+        let start = last_line.saturating_sub(64 << 10);
+        read(start, last_line - start, &mut block)?;
+        let newline = memchr::memrchr(b'\n', &block);
+        last_line = start + newline.map_or(0, |at| at as u64 + 1);
+        if newline.is_some() {
+            break;
+        }
+    }
+    read(last_line, length - last_line, &mut block)?;
+    let is_ours = block.starts_with(OPENING) || OPENING.starts_with(&block);
+    // A whole line that lacks only its end, or one that someone else wrote, is not ours to remove.
+    if is_ours && serde_json::from_slice::<serde::de::IgnoredAny>(&block).is_err() {
+        file.set_len(last_line)
+    } else {
+        file.write_all(b"\n")
+    }
+}

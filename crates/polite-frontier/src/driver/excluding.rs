@@ -1,0 +1,39 @@
+//! Applying a new exclusion to all that is queued.
+
+use std::task::{Context, Poll};
+
+use super::shared::{Shared, State};
+use crate::clock::Reading;
+use crate::error::Result;
+use crate::grant::Served;
+use crate::host::state::HostId;
+
+/// Sorts until the exclusion has reached these hosts, whether or not anyone asks for leases, and saves that.
+pub(crate) async fn sort(shared: &Shared, mut hosts: Vec<HostId>) -> Result<()> {
+    std::future::poll_fn(|cx| shared.drive(|state, time| sort_some(state, &mut hosts, time, cx))).await?;
+    shared.save(|_, _| {}).await
+}
+
+fn sort_some(
+    state: &mut State,
+    hosts: &mut Vec<HostId>,
+    time: Reading,
+    cx: &Context<'_>,
+) -> Poll<Result<()>> {
+    state.check_open()?;
+    let has_more_at_hand = matches!(state.scheduler.sort(time.now), Served::Yield);
+    while hosts.pop_if(|&mut id| !state.scheduler.is_excluding(id)).is_some() {}
+    if hosts.is_empty() || has_more_at_hand {
+        // Hosts may have become ready.
+        state.wake_watchers();
+    }
+    if hosts.is_empty() {
+        return Poll::Ready(Ok(()));
+    }
+    if has_more_at_hand {
+        cx.waker().wake_by_ref();
+    } else {
+        state.watch(cx);
+    }
+    Poll::Pending
+}
