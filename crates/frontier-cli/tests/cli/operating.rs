@@ -50,7 +50,8 @@ fn add_keeps_the_good_lines_and_numbers_the_bad() {
     let ran = rig.run("add urls");
     assert_eq!(ran.out, "2 new, 1 duplicate, 2 refused\n");
     assert!(ran.err.starts_with("line 4 of \"urls\""));
-    ran.fails(1, "line 7 of \"urls\": not a URL to crawl: the URL is over 8 KiB");
+    assert!(ran.err.contains("line 7 of \"urls\": not a URL to crawl: the URL is over 8 KiB"));
+    ran.fails(1, "started a new crawl");
     assert_eq!(rig.run("status --json").ok().json()[0]["queued"], 2);
 }
 

@@ -9,7 +9,7 @@ use polite_frontier::{ErrorKind, Frontier, Hold, Request, UrlState};
 
 use crate::script::*;
 
-fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub(crate) fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     entries
         .flat_map(
@@ -95,7 +95,14 @@ async fn check_sample(folder: &Path) {
     assert_eq!((failed.state, failed.failure.as_deref()), (UrlState::Failed, Some("HTTP 500")));
     assert_eq!(explain("http://c.com:81/later").await.host.unwrap().hold, Some(Hold::NotBefore));
     assert_eq!(
-        frontier.add(["http://a.com/done", "https://b.com/7", "https://b.com/50"]).await.unwrap().duplicate,
+        frontier
+            .add(
+                ["http://a.com/done", "https://b.com/7", "https://b.com/50"]
+                    .map(|url| Request::new(url).depth(3))
+            )
+            .await
+            .unwrap()
+            .duplicate,
         3
     );
     rules(&frontier, "").await;
