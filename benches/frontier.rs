@@ -1,10 +1,10 @@
-//! The frontier on sled, through its public API, with every commit acknowledged.
+//! The frontier on a folder, through its public API, with every commit acknowledged.
 //!
 //! Each part runs in a process of its own, so that its memory is its own.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Seek, Write};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -20,8 +20,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const MILLION: u64 = 1_000_000;
 
-/// Seconds for a program that only parses, dedups in a hash set, and appends to a file.
-fn limit(folder: &Path) -> anyhow::Result<f64> {
+/// Seconds for a program that only parses, dedups in a hash set, and appends to a file. Then, the seconds that it
+/// takes more to sync that file and a second one for each batch, as a commit does.
+fn limit(folder: &Path) -> anyhow::Result<(f64, f64)> {
+    let (mut head, mut syncing) = (File::create(folder.join("head"))?, Duration::ZERO);
     let (mut seen, mut file, mut took) =
         (HashSet::new(), BufWriter::new(File::create(folder.join("urls"))?), Duration::ZERO);
     for batch in batches(MILLION, 10_000) {
@@ -34,15 +36,23 @@ fn limit(folder: &Path) -> anyhow::Result<f64> {
         }
         file.flush()?;
         took += start.elapsed();
+        let start = Instant::now();
+        file.get_ref().sync_data()?;
+        head.rewind()?;
+        head.write_all(&seen.len().to_le_bytes())?;
+        head.sync_data()?;
+        syncing += start.elapsed();
     }
-    Ok(took.as_secs_f64())
+    Ok((took.as_secs_f64(), syncing.as_secs_f64()))
 }
 
 async fn throughput() -> anyhow::Result<()> {
-    let mut rounds = [const { Vec::new() }; 4];
+    let mut rounds = [const { Vec::new() }; 5];
     for _ in 0..5 {
         let folder = tempfile::tempdir()?;
-        rounds[0].push(2e6 / limit(folder.path())?);
+        let (working, syncing) = limit(folder.path())?;
+        rounds[0].push(2e6 / working);
+        rounds[4].push(2e6 / (working + syncing));
         for (name, is_batched) in [("singly", false), ("batched", true)] {
             let frontier = hasty().open(folder.path().join(name)).await?;
             rounds[1].push(2e6 / workload::add(&frontier, batches(MILLION, 10_000)).await?.as_secs_f64());
@@ -55,9 +65,13 @@ async fn throughput() -> anyhow::Result<()> {
             ensure!(frontier.close().await?.urls.done == MILLION);
         }
     }
-    let [limit, adding, singly, batched] = rounds.map(median);
-    println!("the limit: {limit:.0} adds/s");
-    println!("adding: {adding:.0} adds/s, {:.2} of the limit", adding / limit);
+    let [limit, adding, singly, batched, synced_limit] = rounds.map(median);
+    println!("the limit: {limit:.0} adds/s, and {synced_limit:.0} with syncs");
+    println!(
+        "adding: {adding:.0} adds/s, {:.2} of the limit, {:.2} of that with syncs",
+        adding / limit,
+        adding / synced_limit
+    );
     println!("lease, gate and finish: {singly:.0} URLs/s, {:.2} of the limit", singly / limit);
     println!("the same, in batches: {batched:.0} URLs/s, {:.2} of the limit", batched / limit);
     Ok(())

@@ -1,4 +1,4 @@
-//! The frontier on PostgreSQL, beside sled and beside a plain table of URLs.
+//! The frontier on PostgreSQL, beside a folder and beside a plain table of URLs.
 //!
 //! It takes its server from the variables that `pg_virtualenv` sets, and that server must be on loopback.
 
@@ -86,7 +86,7 @@ async fn throughput() -> anyhow::Result<()> {
         let [ours, sled, plain] =
             [0, 1, 2].map(|store| median(rounds.iter().map(|round| round[store][row]).collect()));
         println!(
-            "{name} a second: {ours:.0}, {:.2} of sled's {sled:.0}, {:.1} times the plain queue's {plain:.0}",
+            "{name} a second: {ours:.0}, {:.2} of a folder's {sled:.0}, {:.1} times the plain queue's {plain:.0}",
             ours / sled,
             ours / plain
         );

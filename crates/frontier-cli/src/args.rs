@@ -114,6 +114,15 @@ they do. Seeds and rows are exempt.")]
     /// Check URLs against a robots.txt, or lint one
     #[command(subcommand)]
     Robots(RobotsCommand),
+    /// Verify a state folder that is not in use; exits with 1 if it is damaged
+    #[command(after_help = "Example:\n  frontier check --state news --repair")]
+    Check {
+        #[command(flatten)]
+        state: StateArg,
+        /// Make it sound, and keep the damaged files as they were
+        #[arg(long)]
+        repair: bool,
+    },
     /// Copy a crawl from a state folder to PostgreSQL
     #[command(
         after_help = "Example:\n  frontier migrate frontier-state 'postgres://crawler@db/crawls?crawl=news'"

@@ -4,17 +4,21 @@ mod closing;
 mod progress;
 mod setup;
 
-use std::io::{self, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures::future::pending;
-use polite_crawler::{Crawler, JsonLines, Kind, Record, Warc, parse_seed};
+use polite_crawler::{Crawler, JsonLines, Kind, Record, RequestLog, Warc, parse_seed};
+use polite_frontier::Frontier;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::args::Crawl;
 use crate::control::{ControlClient, Server};
+use crate::failure::Usage;
 use crate::lists::List;
 use crate::state::State;
 use crate::terminal::{PROGRESS, say};
@@ -22,25 +26,35 @@ use crate::terminal::{PROGRESS, say};
 /// A second signal within this time is taken for an echo of the first.
 const ECHO: Duration = Duration::from_millis(50);
 
-fn output(args: &Crawl) -> anyhow::Result<impl FnMut(&Record) -> io::Result<()>> {
-    type Output = Box<dyn FnMut(&Record) -> io::Result<()>>;
-    fn lines(mut lines: JsonLines<impl Write + 'static>) -> Output {
-        Box::new(move |record| lines.write(record))
-    }
-    let mut line = match args.output.as_ref().filter(|path| path.as_os_str() != "-") {
-        Some(path) => lines(
-            JsonLines::append(path).with_context(|| format!("{path:?} cannot be written"))?.bodies(args.body),
-        ),
-        None => lines(JsonLines::new(io::stdout()).bodies(args.body)),
+/// Each output is synced before each commit, so a page that is saved as done has its line and its record.
+fn output(
+    args: &Crawl,
+    frontier: &Frontier,
+) -> anyhow::Result<impl FnMut(&Record) -> io::Result<()> + use<>> {
+    let lines = match args.output.as_ref().filter(|path| path.as_os_str() != "-") {
+        Some(path) => JsonLines::append(path).with_context(|| format!("{path:?} cannot be written"))?,
+        None => JsonLines::on_file(io::stdout().as_fd().try_clone_to_owned()?.into(), "standard output")?,
     };
+    let mut lines = lines.bodies(args.body);
+    frontier.sync_before_commits(lines.syncer());
     let open =
         |folder| Warc::open(folder).with_context(|| format!("the WARC folder {folder:?} cannot be written"));
     let mut warc = args.warc.as_ref().map(open).transpose()?;
+    warc.iter().for_each(|warc| frontier.sync_before_commits(warc.syncer()));
     let shares_the_screen = args.output.is_none() && io::stdout().is_terminal();
     Ok(move |record: &Record| {
         warc.as_mut().map_or(Ok(()), |warc| warc.write(record))?;
-        if shares_the_screen { PROGRESS.suspend(|| line(record)) } else { line(record) }
+        if shares_the_screen { PROGRESS.suspend(|| lines.write(record)) } else { lines.write(record) }
     })
+}
+
+fn request_log(args: &Crawl) -> anyhow::Result<Option<RequestLog<File>>> {
+    let Some(path) = &args.request_log else { return Ok(None) };
+    anyhow::ensure!(
+        Some(path) != args.output.as_ref() && path.as_os_str() != "-",
+        Usage("the --request-log needs a file of its own".into())
+    );
+    RequestLog::append(path).map(Some).with_context(|| format!("{path:?} cannot be written"))
 }
 
 struct Signals([Signal; 2]);
@@ -89,10 +103,16 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
         || args.max_wait == Duration::MAX
         || matches!(state, State::Database(_));
     let mut signals = Signals([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
+    let (mut builder, log) = (setup::builder(&args, create)?, request_log(&args)?);
+    let sync_log = log.as_ref().map(RequestLog::syncer);
+    if let Some(mut log) = log {
+        builder = builder.on_request(move |request| log.write(request));
+    }
     let crawler = tokio::select! {
-        opened = state.open(setup::builder(&args, create)?) => opened?,
+        opened = state.open(builder) => opened?,
         () = signals.next() => anyhow::bail!("stopped before the crawl began"),
     };
+    sync_log.into_iter().for_each(|sync| crawler.frontier().sync_before_commits(sync));
     tokio::spawn(signals.stop(crawler.clone()));
     let server = match &state {
         State::Folder(folder) => Server::start(folder, crawler.clone())
@@ -103,7 +123,7 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
 
     let mut example_url = seeds.first().map(|seed| seed.to_string());
     let crawled = async {
-        let mut output = output(&args)?;
+        let mut output = output(&args, crawler.frontier())?;
         crawler.seed(&seeds).await?;
         if args.retry_failed {
             crawler.frontier().retry_failed().await?;

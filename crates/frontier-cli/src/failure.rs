@@ -52,3 +52,13 @@ pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     };
     cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
+
+/// sled may panic on a folder of format 1 that is damaged. The frontier reports that as an error, which says more.
+pub(crate) fn hush_sleds_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic.location().is_some_and(|place| place.file().contains("/sled-")) {
+            usual(panic);
+        }
+    }));
+}

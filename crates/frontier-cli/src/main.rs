@@ -2,6 +2,7 @@
 
 mod add;
 mod args;
+mod check;
 mod control;
 mod crawl;
 mod failure;
@@ -41,6 +42,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Report(args) => report::run(&args),
         Command::Robots(RobotsCommand::Check(args)) => robots::check(args).await,
         Command::Robots(RobotsCommand::Lint(args)) => robots::lint(args).await,
+        Command::Check { state, repair } => check::run(state.parse()?, repair).await,
         Command::Migrate { from, to } => state::migrate(from, to).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -54,6 +56,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     terminal::start_logs(cli.verbose);
+    failure::hush_sleds_panics();
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli.command));
         // A read of standard input that hangs must not hold up the exit.

@@ -5,12 +5,13 @@ mod gzip_member;
 mod json_lines;
 mod line_writer;
 mod request_log;
+mod unsynced;
 mod warc;
 mod warc_record;
 
 pub use json_lines::JsonLines;
 pub use line_writer::append_json_line;
-pub(crate) use line_writer::naming;
 pub use request_log::RequestLog;
+pub(crate) use unsynced::naming;
 pub use warc::Warc;
 pub(crate) use warc_record::prepare_warc_records;

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-pub(crate) const BATCH: usize = 4 << 20;
+const BATCH: usize = 4 << 20;
 /// Only this much of a line is kept. It is past any URL that would be taken, even with spaces around it.
 const LONGEST_LINE: LineLimit = LineLimit(64 << 10, "the URL is over 8 KiB");
 

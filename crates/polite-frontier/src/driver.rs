@@ -3,6 +3,7 @@
 mod alone;
 pub(crate) mod excluding;
 mod node;
+mod outputs;
 pub(crate) mod query;
 pub(crate) mod receipts;
 mod resolving;

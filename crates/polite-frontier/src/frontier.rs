@@ -1,6 +1,6 @@
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+use std::{fmt, io};
 
 use futures::Stream;
 use robots_policy::{Agent, Timestamp};
@@ -194,6 +194,15 @@ impl Frontier {
     /// Queues every failed URL again, as after an outage on your side.
     pub async fn retry_failed(&self) -> Result<()> {
         self.shared().save(|state, time| state.scheduler.retry_failed_everywhere(time.now)).await
+    }
+
+    /// From now on, calls `sync` before each commit. It must make all that you have written so far safe from a power
+    /// cut, as [`File::sync_data`](std::fs::File::sync_data) does.
+    ///
+    /// A page whose output you wrote before `finish` is then never saved as done without it. `sync` may block. If it
+    /// fails, so does the frontier.
+    pub fn sync_before_commits(&self, sync: impl Fn() -> io::Result<()> + Send + Sync + 'static) {
+        self.shared().outputs.add(Arc::new(sync));
     }
 
     /// Appends some bytes of your own, such as a crawler's scope, to a list that is saved with the crawl.

@@ -55,7 +55,7 @@ fn schedule(bytes: &[u8], seal: impl Fn(&[u8]) -> Vec<u8>) {
         scheduler.take_batch(time, false);
         scheduler.committed(now);
         for wanted in scheduler.take_reads() {
-            let _ = scheduler.deliver(&wanted, Some(read(&wanted.key, &chunk)), now);
+            scheduler.deliver(&wanted, Ok(read(&wanted.key, &chunk)), now);
         }
     }
     scheduler.add_to_stats((0, usize::MAX), &mut Stats::default(), now);

@@ -40,7 +40,7 @@
 //! 3. **Embargo.** While robots.txt fails, its origin is paused for 12 hours; then the last good copy
 //!    applies, for up to 30 days.
 //! 4. **Back off.** A 429, a 503 or a bot challenge pauses the whole host, and other failures slow it.
-//! 5. **Restart.** All of this holds across a restart or a crash.
+//! 5. **Restart.** All of this holds across a restart, a crash or a power cut.
 //! 6. **Nothing lost.** An acknowledged URL is leased at least once, and a page's outcome and links
 //!    are saved together or not at all.
 //! 7. **No waste.** A ready host is never held up by a waiting one. Domains take turns, hosts that answer keep
@@ -52,6 +52,7 @@ mod address;
 mod builder;
 mod challenge;
 mod change_rate;
+mod checkup;
 mod clock;
 mod cluster;
 mod commit;
@@ -99,6 +100,7 @@ mod streams;
 mod url_traps;
 
 pub use builder::Builder;
+pub use checkup::{Checkup, check, repair};
 pub use error::{Error, ErrorKind};
 pub use exclusion::Candidate;
 pub use format::current::Trap;

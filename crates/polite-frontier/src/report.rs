@@ -46,6 +46,8 @@ pub struct Stats {
     pub waiting: u64,
     /// Hosts held by an embargo, a `Retry-After`, a back-off or an operator.
     pub paused: u64,
+    /// Those of them that are stopped, since their stored data has been found damaged.
+    pub damaged: u64,
     /// Requests in flight.
     pub in_flight: u64,
     /// Queued URLs, leaving out those of hosts that are embargoed or held with no end.
@@ -113,6 +115,10 @@ pub enum Hold {
     Challenge,
     /// It has answered 20 pages or more in a row with 402 or 403.
     Refusals,
+    /// Some of its stored data is damaged. [`repair`](crate::repair) mends a folder.
+    Damaged,
+    /// A [`repair`](crate::repair) may have lost a pause that it had asked for.
+    Repair,
 }
 
 impl Hold {
@@ -126,6 +132,8 @@ impl Hold {
                 | Self::Operator
                 | Self::Challenge
                 | Self::Refusals
+                | Self::Damaged
+                | Self::Repair
         )
     }
 }
@@ -146,6 +154,8 @@ impl fmt::Display for Hold {
             Self::OwnTrouble => "waiting out trouble on our side",
             Self::Challenge => "backing off from a bot challenge",
             Self::Refusals => "slowed after many answers of 402 or 403",
+            Self::Damaged => "stopped, since its stored data is damaged",
+            Self::Repair => "waiting after a repair",
         })
     }
 }

@@ -411,24 +411,29 @@ impl Scheduler {
         self.reads.take()
     }
 
-    pub(crate) fn deliver(&mut self, read: &Read, value: Option<Vec<u8>>, now: Timestamp) -> Result<()> {
+    /// A value that is damaged or missing stops its host.
+    pub(crate) fn deliver(&mut self, read: &Read, value: Result<Vec<u8>>, now: Timestamp) {
         self.reads.count_delivered();
         if self.wiring.dispatch.place(read.host) != Place::Loading {
-            return Ok(());
+            return;
         }
-        if read.is_still_wanted(self.hosts.get(read.host)) {
-            let value = value.ok_or_else(|| read.key.damaged("it is missing"))?;
-            match read.wanted {
-                Wanted::Rules(_, digest) => drop(self.rules.insert(digest, &value)),
-                Wanted::Front(lane) => {
-                    if !self.hosts.load_head(read.host, lane, value) {
-                        return Err(read.key.damaged("it does not hold the queue's entries"));
-                    }
-                }
-            }
+        if read.is_still_wanted(self.hosts.get(read.host))
+            && let Err(damage) = value.and_then(|value| self.take_in(read, value))
+        {
+            self.hosts.stop_for_damage(read.host, &damage);
         }
         self.hosts.disengage(read.host, &mut self.wiring, now);
-        Ok(())
+    }
+
+    fn take_in(&mut self, read: &Read, value: Vec<u8>) -> Result<()> {
+        let is_usable = match read.wanted {
+            Wanted::Rules(_, digest) => {
+                self.rules.insert(digest, &value);
+                true
+            }
+            Wanted::Front(lane) => self.hosts.load_head(read.host, lane, value),
+        };
+        if is_usable { Ok(()) } else { Err(read.key.damaged("it does not hold the queue's entries")) }
     }
 
     // Partitions.

@@ -5,7 +5,7 @@ use robots_policy::Agent;
 use crate::change_rate::Schedule;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exclusion::Exclusion;
-use crate::format::current::Politeness;
+use crate::format::current::{Limits, Politeness};
 
 impl Politeness {
     /// Each setting in which `self` differs from `other`: its name, and the two values.
@@ -29,6 +29,24 @@ impl Politeness {
         Agent::new(names.next().map_or("", String::as_str))
             .and_then(|agent| names.try_fold(agent, |agent, name| agent.or(name)))
             .map_err(|error| Error::new(ErrorKind::InvalidInput, error))
+    }
+}
+
+impl Limits {
+    /// Each setting's name and value.
+    pub(crate) fn describe(self) -> [(&'static str, String); 4] {
+        let limit = |most: Option<u32>| most.map_or("none".into(), |most| most.to_string());
+        let revisit = match self.revisit {
+            None => "none".into(),
+            Some((shortest, longest)) if shortest == longest => format!("{shortest:?}"),
+            Some((shortest, longest)) => format!("{shortest:?}..{longest:?}"),
+        };
+        [
+            ("revisit interval", revisit),
+            ("limit of pages per host", limit(self.pages_per_host)),
+            ("limit of pages per domain", limit(self.pages_per_domain)),
+            ("limit of hosts per domain", limit(self.hosts_per_domain)),
+        ]
     }
 }
 
@@ -61,6 +79,15 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    pub(crate) fn limits(&self) -> Limits {
+        Limits {
+            revisit: self.revisit.map(|schedule| (schedule.shortest, schedule.longest)),
+            pages_per_host: self.max_pages_per_host,
+            pages_per_domain: self.max_pages_per_domain,
+            hosts_per_domain: self.max_hosts_per_domain,
+        }
+    }
+
     pub(crate) fn new(agent: &str) -> Self {
         Self {
             politeness: Politeness {

@@ -5,7 +5,7 @@ pub(crate) mod batch;
 pub(crate) mod cluster;
 pub(crate) mod folder;
 pub(crate) mod interface;
-mod marker;
+pub(crate) mod log;
 pub(crate) mod memory;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;

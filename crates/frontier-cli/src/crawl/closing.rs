@@ -74,6 +74,11 @@ impl Report {
         if stats.urls.queued > 0 {
             prose::held_hosts(&self.survey).iter().for_each(|line| say(format_args!("waiting: {line}")));
         }
+        anyhow::ensure!(
+            stats.damaged == 0,
+            "hosts were stopped, since their stored data is damaged: {}; `frontier check --repair` mends a folder",
+            stats.damaged
+        );
         if !self.has_all_seeds {
             say("the --seeds were not read to their end");
         }

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
-use polite_crawler::{Builder, Crawler, RequestLog};
+use polite_crawler::{Builder, Crawler};
 
 use crate::args::{Crawl, Scope};
 use crate::failure::Usage;
@@ -59,7 +58,7 @@ pub(super) fn builder(args: &Crawl, create: bool) -> anyhow::Result<Builder> {
     crawler = args.strip_param.iter().fold(crawler, |crawler, name| crawler.strip_param(name));
     crawler = given(crawler, args.requisites.then_some(true), Builder::requisites);
     crawler = given(crawler, args.ignore_nofollow.then_some(true), Builder::ignore_nofollow);
-    with_request_log(with_secrets(crawler.archiving(args.warc.is_some()).links(args.links), args)?, args)
+    with_secrets(crawler.archiving(args.warc.is_some()).links(args.links), args)
 }
 
 /// The headers are read here and not by clap, whose errors would quote them.
@@ -71,14 +70,4 @@ fn with_secrets(mut crawler: Builder, args: &Crawl) -> anyhow::Result<Builder> {
     }
     crawler = args.header_for.iter().fold(crawler, |crawler, host| crawler.header_for(host));
     Ok(given(crawler.cookies(!args.no_cookies), args.cookies.as_ref(), Builder::cookie_file))
-}
-
-fn with_request_log(crawler: Builder, args: &Crawl) -> anyhow::Result<Builder> {
-    let Some(path) = &args.request_log else { return Ok(crawler) };
-    anyhow::ensure!(
-        Some(path) != args.output.as_ref() && path.as_os_str() != "-",
-        Usage("the --request-log needs a file of its own".into())
-    );
-    let mut log = RequestLog::append(path).with_context(|| format!("{path:?} cannot be written"))?;
-    Ok(crawler.on_request(move |request| log.write(request)))
 }

@@ -108,6 +108,9 @@ fn postgres_takes_over_a_folders_crawl_whole() {
     let ask = |args: &str| rig.run(&format!("{args} --state {state}"));
     ask(&format!("{} --agent other", server.crawl()))
         .fails(1, "the crawl's agent is polite-frontier, not other");
+    ask(&format!("{} --max-pages 0", server.crawl())).ok();
+    let warned = ask(&format!("{} --max-pages 0 --max-pages-per-host 9", server.crawl())).ok().err;
+    assert!(warned.contains("this node's limit of pages per host is 9, and the crawl's is none"), "{warned}");
     ask("crawl --delay 2").fails(1, "the crawl's delay is 0s, not 2s");
     assert!(ask("host a.test --delay 0.1").ok().out.contains("set by an operator"));
     assert_eq!(ask(&server.crawl()).ok().json().len(), 2);

@@ -7,10 +7,11 @@ use csv_core::ReadRecordResult;
 use super::form::{ambiguous, clean, is_named};
 use super::priority;
 use crate::row::{LARGEST_ROW, Row, without_credentials};
-use crate::url_list::BATCH;
 
 /// As many as a spreadsheet can have.
 const MOST_COLUMNS: usize = 16_384;
+/// Rows take several times their bytes in memory until they are saved.
+const READ_AT_ONCE: usize = 1 << 20;
 
 /// Splits bytes into records as they come.
 struct Records {
@@ -168,7 +169,7 @@ impl<R: Read> Table<R> {
             last_line: line - 1,
         };
         Self {
-            source: BufReader::with_capacity(BATCH, source),
+            source: BufReader::with_capacity(READ_AT_ONCE, source),
             records,
             delimiter,
             column: column.to_owned(),

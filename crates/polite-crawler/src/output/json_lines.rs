@@ -153,6 +153,17 @@ impl JsonLines<File> {
     pub fn append(path: impl AsRef<Path>) -> io::Result<Self> {
         Ok(Self { lines: LineWriter::append(path.as_ref())?, has_bodies: false })
     }
+
+    /// Writes to a file that is open already, such as a redirected standard output. Errors call it by `name`.
+    pub fn on_file(file: File, name: &str) -> io::Result<Self> {
+        Ok(Self { lines: LineWriter::on_file(file, name.as_ref())?, has_bodies: false })
+    }
+
+    /// What to give [`Frontier::sync_before_commits`](polite_frontier::Frontier::sync_before_commits), so that no power
+    /// cut loses what is written from now on for a page that counts as done.
+    pub fn syncer(&self) -> impl Fn() -> io::Result<()> + Send + Sync + use<> {
+        self.lines.syncer()
+    }
 }
 
 #[cfg(test)]

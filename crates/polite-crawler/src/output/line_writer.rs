@@ -3,8 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
+
+use super::unsynced::{Unsynced, Watched, naming, sync_name};
 
 /// How every line starts.
 const OPENING: &[u8] = br#"{"url":"#;
@@ -37,21 +40,18 @@ pub fn append_json_line(bytes: &mut Vec<u8>, value: &impl Serialize) -> io::Resu
     Ok(())
 }
 
-/// The same error, with the path that it is about.
-pub(crate) fn naming(path: &Path, cause: io::Error) -> io::Error {
-    io::Error::new(cause.kind(), format!("{path:?}: {cause}"))
-}
-
 #[derive(Debug)]
 pub(super) struct LineWriter<W> {
     writer: W,
     path: Option<PathBuf>,
+    watched: Option<Arc<Watched>>,
+    unsynced: Unsynced,
     line: Vec<u8>,
 }
 
 impl<W: Write> LineWriter<W> {
     pub(super) fn new(writer: W) -> Self {
-        Self { writer, path: None, line: Vec::new() }
+        Self { writer, path: None, watched: None, unsynced: Unsynced::default(), line: Vec::new() }
     }
 
     /// Writes a line whole, and flushes it.
@@ -59,6 +59,7 @@ impl<W: Write> LineWriter<W> {
         self.line.clear();
         append_json_line(&mut self.line, value)?;
         let written = self.writer.write_all(&self.line).and_then(|()| self.writer.flush());
+        self.unsynced.note(self.watched.as_ref());
         written.map_err(|cause| self.path.iter().fold(cause, |cause, path| naming(path, cause)))
     }
 }
@@ -72,7 +73,18 @@ impl LineWriter<File> {
             mend(&mut File::open(path)?, &mut file)?;
         }
         let _ = file.lock_shared();
-        Ok(Self { path: Some(path.to_owned()), ..Self::new(file) })
+        if file.metadata()?.is_file() {
+            sync_name(path)?;
+        }
+        Self::on_file(file, path)
+    }
+
+    pub(super) fn on_file(file: File, name: &Path) -> io::Result<Self> {
+        Ok(Self { path: Some(name.to_owned()), watched: Watched::of(&file, name)?, ..Self::new(file) })
+    }
+
+    pub(super) fn syncer(&self) -> impl Fn() -> io::Result<()> + Send + Sync + use<> {
+        self.unsynced.syncer()
     }
 }
 
@@ -93,7 +105,9 @@ fn mend(reader: &mut File, file: &mut File) -> io::Result<()> {
         }
     }
     read(last_line, length - last_line, &mut block)?;
-    let is_ours = block.starts_with(OPENING) || OPENING.starts_with(&block);
+    // A power cut can leave zeros in place of what was being written.
+    let start = block.split(|&byte| byte == 0).next().unwrap_or_default();
+    let is_ours = start.starts_with(OPENING) || OPENING.starts_with(start);
     // A whole line that lacks only its end, or one that someone else wrote, is not ours to remove.
     if is_ours && serde_json::from_slice::<serde::de::IgnoredAny>(&block).is_err() {
         file.set_len(last_line)

@@ -67,4 +67,10 @@ impl RequestLog<File> {
     pub fn append(path: impl AsRef<Path>) -> io::Result<Self> {
         LineWriter::append(path.as_ref()).map(Self)
     }
+
+    /// What to give [`Frontier::sync_before_commits`](polite_frontier::Frontier::sync_before_commits), so that no power
+    /// cut loses what is written from now on for a page that counts as done.
+    pub fn syncer(&self) -> impl Fn() -> io::Result<()> + Send + Sync + use<> {
+        self.0.syncer()
+    }
 }

@@ -1,10 +1,11 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::date::date;
-use super::line_writer::naming;
+use super::unsynced::{Unsynced, Watched, naming, sync_name};
 use super::warc_record::{write_exchange, write_info};
 use crate::record::Record;
 
@@ -20,11 +21,13 @@ pub struct Warc {
     folder: PathBuf,
     max_file_size: u64,
     current: Option<Current>,
+    unsynced: Unsynced,
 }
 
 #[derive(Debug)]
 struct Current {
     file: File,
+    watched: Option<Arc<Watched>>,
     size: u64,
     marker: (PathBuf, File),
     /// A write failed, so the file may end in a torn record.
@@ -33,7 +36,8 @@ struct Current {
 
 impl Drop for Current {
     fn drop(&mut self) {
-        if !self.is_torn {
+        // Until it is synced, a power cut may still tear it.
+        if !self.is_torn && self.file.sync_data().is_ok() {
             let _ = fs::remove_file(&self.marker.0);
         }
     }
@@ -43,6 +47,7 @@ impl Warc {
     /// Makes the folder if need be, and cuts off any record that a crash tore.
     pub fn open(folder: impl AsRef<Path>) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
+        sync_name(folder.as_ref())?;
         for entry in fs::read_dir(&folder)? {
             let marker = entry?.path();
             let archive = marker.with_extension("");
@@ -55,13 +60,24 @@ impl Warc {
                 fs::remove_file(marker)?;
             }
         }
-        Ok(Self { folder: folder.as_ref().to_owned(), max_file_size: 1_000_000_000, current: None })
+        Ok(Self {
+            folder: folder.as_ref().to_owned(),
+            max_file_size: 1_000_000_000,
+            current: None,
+            unsynced: Unsynced::default(),
+        })
     }
 
     /// Starts a new file once one has this many bytes. The default is the standard's advice, 1 GB.
     pub fn max_file_size(mut self, bytes: u64) -> Self {
         self.max_file_size = bytes;
         self
+    }
+
+    /// What to give [`Frontier::sync_before_commits`](polite_frontier::Frontier::sync_before_commits), so that no power
+    /// cut loses what is written from now on for a page that counts as done.
+    pub fn syncer(&self) -> impl Fn() -> io::Result<()> + Send + Sync + use<> {
+        self.unsynced.syncer()
     }
 
     /// Writes a record's request and response, if it has them.
@@ -86,6 +102,7 @@ impl Warc {
             current.size += part.len() as u64;
             current.file.write_all(part).inspect_err(|_| current.is_torn = true)?;
         }
+        self.unsynced.note(current.watched.as_ref());
         Ok(())
     }
 
@@ -96,8 +113,12 @@ impl Warc {
         let lock = File::create_new(&marker)?;
         lock.lock()?;
         write_info(bytes, &name)?;
+        let path = self.folder.join(name);
+        let file = File::create_new(&path)?;
+        sync_name(&path)?;
         Ok(Current {
-            file: File::create_new(self.folder.join(name))?,
+            watched: Watched::of(&file, &path)?,
+            file,
             size: 0,
             marker: (marker, lock),
             is_torn: false,
@@ -120,7 +141,7 @@ fn mend(path: &Path) -> io::Result<()> {
             Err(_) => break,
         }
     }
-    if whole == 0 { fs::remove_file(path) } else { file.set_len(whole) }
+    if whole == 0 { fs::remove_file(path) } else { file.set_len(whole).and_then(|()| file.sync_data()) }
 }
 
 #[cfg(test)]

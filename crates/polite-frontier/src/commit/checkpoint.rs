@@ -5,7 +5,7 @@ use crate::clock::Reading;
 use crate::host_table::table::HostTable;
 use crate::store::batch::Batch;
 
-/// In one commit. sled holds every leaf that a batch touches in memory until the batch ends.
+/// In one commit, which holds the lock meanwhile.
 const MOST_CHECKPOINTS: usize = 256;
 /// A journal of this size is replayed in a moment.
 const SHORT_JOURNAL: usize = 4 << 20;

@@ -15,8 +15,8 @@ use crate::store::batch::{Batch, ClusterWrites};
 
 /// Past this many unsaved bytes, work that can wait does.
 const FULL: usize = 4 << 20;
-/// A commit's changes are stored in parts of about this size. sled reads, caches and rewrites 16
-/// neighbouring values as one, so large ones multiply its memory and its writes.
+/// A commit's changes are stored in parts of about this size. Each can be read without the others, so
+/// damage to one costs little.
 const PART: usize = 16 << 10;
 
 /// No grant is made longer than this after the time of the last saved header. So a restart knows which

@@ -1,7 +1,7 @@
 //! Rebuilding hosts from their records and the journal that followed them.
 
 use super::journal::Replayed;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::current::{Change, Header, HostRecord};
 use crate::format::key::{Content, Key, PARTITIONS, Partition};
 use crate::host::lane::Usage;
@@ -68,6 +68,14 @@ impl Recovery {
         let host = Host::restore(name, partition, record)
             .ok_or_else(|| key.damaged("it has an impossible queue"))?;
         self.insert(host, covered);
+        Ok(())
+    }
+
+    /// Takes a record that is damaged. If it is a fingerprint block, only its host need stop.
+    pub(crate) fn stop_host(&mut self, key: &Key, damage: Error) -> Result<()> {
+        let name = key.host_name().filter(|_| key.content() == Some(Content::Seen));
+        let Some(id) = name.and_then(|name| self.recovered.hosts.find(name)) else { return Err(damage) };
+        self.recovered.hosts[id].stop_for_damage(&damage);
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use super::writer;
 use crate::clock::{Clock, Wall, time_until};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::codec::encode;
-use crate::format::current::Politeness;
+use crate::format::current::{Limits, Politeness};
 use crate::format::envelope::{seal, unseal};
 use crate::format::key::{Key, PARTITIONS, Partition};
 use crate::scheduler::Scheduler;
@@ -39,6 +39,18 @@ async fn agree<T: serde::Serialize + serde::de::DeserializeOwned>(
     key.decode(&unseal(&key, cluster.agree(&key, &seal(encode(ours))).await?)?)
 }
 
+async fn warn_of_other_limits(cluster: &dyn Cluster, ours: Limits) -> Result<()> {
+    let theirs = agree(cluster, Key::limits(), &ours).await?;
+    for ((name, ours), (_, theirs)) in
+        ours.describe().into_iter().zip(theirs.describe()).filter(|(ours, theirs)| ours != theirs)
+    {
+        tracing::warn!(
+            "this node's {name} is {ours}, and the crawl's is {theirs}; each host follows the node that holds it"
+        );
+    }
+    Ok(())
+}
+
 pub(super) async fn open(
     mut settings: Settings,
     cluster: Arc<dyn Cluster>,
@@ -60,6 +72,7 @@ pub(super) async fn open(
             );
             return Err(Error::new(ErrorKind::SettingsDiffer, why));
         }
+        warn_of_other_limits(&*cluster, settings.limits()).await?;
     } else if let Some(saved) = reader.read_value(&Key::politeness()).await? {
         settings.politeness = saved;
     }

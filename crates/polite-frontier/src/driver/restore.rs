@@ -31,7 +31,10 @@ pub(super) async fn hosts(
     let recovery = Mutex::new(Recovery::new(seed, writer, partitions));
     let read = |partition| {
         let (range, recovery) = (Key::hosts(partition, with_seen(partition)), &recovery);
-        reader.read_all(range, move |key, value| recovery.lock().restore(partition, key, &value))
+        reader.try_all(range, move |key, value| match value {
+            Ok(value) => recovery.lock().restore(partition, key, &value),
+            Err(damage) => recovery.lock().stop_host(key, damage),
+        })
     };
     let reads: Vec<_> = partitions.iter().map(|&(partition, _)| read(partition)).collect();
     stream::iter(reads).buffer_unordered(READ_AHEAD).try_collect::<()>().await?;

@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use robots_policy::{Agent, Timestamp};
 use tokio::sync::Notify;
 
+use super::outputs::Outputs;
 use super::receipts::{Receipt, Receipts};
 use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
@@ -35,6 +36,7 @@ pub(crate) struct Shared {
     pub(crate) agent: Agent,
     /// Apart from the state, since a crawler looks for new ones at every page.
     pub(crate) notes: RwLock<Vec<Arc<[u8]>>>,
+    pub(crate) outputs: Outputs,
     pub(super) storage: Storage,
     pub(super) writer: Notify,
     pub(super) resolver: Notify,
@@ -182,6 +184,7 @@ impl Shared {
             clock,
             agent,
             notes: RwLock::new(notes),
+            outputs: Outputs::default(),
             storage,
             writer: Notify::new(),
             resolver: Notify::new(),

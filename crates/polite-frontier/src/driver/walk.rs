@@ -97,9 +97,9 @@ impl Part<'_> {
         for pass in 1..=PASSES {
             let copy = self.look(|scheduler, _| {
                 let host = scheduler.hosts().get(scheduler.hosts().find(name)?);
-                Some((selection.lanes(host), selection.count(host)))
+                Some(host.check_whole().map(|()| (selection.lanes(host), selection.count(host))))
             });
-            let Some((lanes, expected)) = copy else { break };
+            let Some((lanes, expected)) = copy.transpose()? else { break };
             if pass > 1 {
                 // What memory has handed to a commit is not in the store until that ends.
                 self.shared.save(|_, _| {}).await?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::shared::Shared;
 use crate::error::Result;
+use crate::format::envelope::unseal;
 use crate::format::key::Key;
 use crate::store::batch::Batch;
 use crate::store::interface::Reader;
@@ -44,7 +45,10 @@ where
     if let Some(mut batch) = batch {
         // Cutting a full journal lets grants go on.
         shared.lock().wake_watchers();
+        // All that was written for this batch was written before it was cut.
+        let synced = shared.outputs.sync();
         batch.seal();
+        synced.await?;
         if !commit(batch).await? {
             return Ok(false);
         }
@@ -52,10 +56,14 @@ where
     }
     if !reads.is_empty() {
         let keys: Vec<Key> = reads.iter().map(|read| read.key.clone()).collect();
-        let mut values = reads.iter().zip(reader.read(&keys).await?);
+        let opened = keys
+            .iter()
+            .zip(reader.get(&keys).await?)
+            .map(|(key, sealed)| unseal(key, sealed.ok_or_else(|| key.damaged("it is missing"))?));
+        let values: Vec<_> = opened.collect();
         shared.update(|state, time| {
-            values.try_for_each(|(read, value)| state.scheduler.deliver(read, value, time.now))
-        })?;
+            reads.iter().zip(values).for_each(|(read, value)| state.scheduler.deliver(read, value, time.now))
+        });
     }
     Ok(true)
 }

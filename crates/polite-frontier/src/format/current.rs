@@ -130,6 +130,16 @@ pub(crate) enum Fate {
     SetAside,
 }
 
+/// The settings that the nodes of a cluster should share, though no site is harmed if they do not.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    /// The shortest and the longest interval.
+    pub(crate) revisit: Option<(Duration, Duration)>,
+    pub(crate) pages_per_host: Option<u32>,
+    pub(crate) pages_per_domain: Option<u32>,
+    pub(crate) hosts_per_domain: Option<u32>,
+}
+
 /// What an operator can do to a host.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
@@ -313,6 +323,8 @@ pub(crate) enum PauseCause {
     Challenge,
     /// It has answered page after page with 402 or 403.
     Refusals,
+    /// A repair may have lost a pause that it had asked for.
+    Repair,
 }
 
 /// When a host may next be asked.

@@ -26,6 +26,15 @@ pub(crate) enum Content {
     Note,
     Journal,
     Inbox,
+    Limits,
+}
+
+impl Content {
+    pub(crate) fn of_key(key: &[u8]) -> Option<Self> {
+        use Content::{Chunk, Host, Inbox, Journal, Limits, Note, Politeness, Robots, Seed, Seen};
+        let all = [Host, Seen, Chunk, Robots, Seed, Politeness, Note, Journal, Inbox, Limits];
+        all.into_iter().find(|&content| key.get(2) == Some(&(content as u8)))
+    }
 }
 
 /// The unit in which a cluster shares out hosts.
@@ -96,6 +105,27 @@ impl Key {
         Self::new(CRAWL, Content::Politeness, &[])
     }
 
+    pub(crate) fn limits() -> Self {
+        Self::new(CRAWL, Content::Limits, &[])
+    }
+
+    pub(crate) fn all() -> Range<Self> {
+        Self(Vec::new())..Self(vec![u8::MAX])
+    }
+
+    /// How far it is through all keys, by its partition.
+    pub(crate) fn percent_of_all(&self) -> usize {
+        self.0
+            .first_chunk()
+            .map_or(0, |&partition| usize::from(u16::from_be_bytes(partition)) * 100 / (PARTITIONS + 1))
+    }
+
+    /// The lane and the number of a chunk.
+    pub(crate) fn place_of_chunk(&self) -> Option<(LaneKey, u32)> {
+        let (lane, number) = postcard::take_from_bytes(self.0.get(4 + self.host_name()?.len()..)?).ok()?;
+        Some((lane, u32::from_be_bytes(number.try_into().ok()?)))
+    }
+
     pub(crate) fn note(number: u64) -> Self {
         Self::new(CRAWL, Content::Note, &[&number.to_be_bytes()])
     }
@@ -130,13 +160,7 @@ impl Key {
     }
 
     pub(crate) fn content(&self) -> Option<Content> {
-        use Content::{Chunk, Host, Inbox, Journal, Note, Politeness, Robots, Seed, Seen};
-        let all = [Host, Seen, Chunk, Robots, Seed, Politeness, Note, Journal, Inbox];
-        all.into_iter().find(|&content| self.0.get(2) == Some(&(content as u8)))
-    }
-
-    pub(crate) fn is_chunk(&self) -> bool {
-        self.content() == Some(Content::Chunk)
+        Content::of_key(&self.0)
     }
 
     pub(crate) fn host_name(&self) -> Option<&str> {
@@ -173,7 +197,9 @@ impl Key {
         };
         Error::new(
             ErrorKind::Damaged,
-            format_args!("{what} is damaged: {why}; restore the state from a backup"),
+            format_args!(
+                "{what} is damaged: {why}; `frontier check --repair` mends a folder, and a database needs its backup"
+            ),
         )
     }
 }

@@ -79,6 +79,9 @@ impl Plan {
             wake_at: Timestamp::MAX,
             awaited_at: Timestamp::MAX,
         };
+        if host.is_damaged() {
+            return planner.decide();
+        }
         host.queue().lanes().iter().for_each(|lane| planner.consider_lane(lane));
         if !settings.is_console {
             planner.consider_pausing_origins();

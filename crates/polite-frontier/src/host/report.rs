@@ -20,6 +20,9 @@ pub(crate) struct Outlook {
 
 impl Outlook {
     pub(crate) fn of(host: &Host, settings: &Settings, domain_limit: Option<Hold>, now: Timestamp) -> Self {
+        if host.is_damaged() {
+            return Self { hold: Some(Hold::Damaged), next_fetch: Timestamp::MAX };
+        }
         let (pace, queue) = (host.pace().record(), host.queue());
         let pause = match pace.pause_cause {
             PauseCause::BackOff => Hold::BackOff,
@@ -27,6 +30,7 @@ impl Outlook {
             PauseCause::OwnTrouble => Hold::OwnTrouble,
             PauseCause::Challenge => Hold::Challenge,
             PauseCause::Refusals => Hold::Refusals,
+            PauseCause::Repair => Hold::Repair,
         };
         let embargo = if queue.count(Fate::Queued) > 0 { host.embargoed_until() } else { now };
         let has_revisits = queue.lanes().iter().any(|lane| matches!(lane.key().kind, Kind::Revisit(_)));

@@ -41,7 +41,7 @@ impl Rank {
 
 /// Three bits of kind, and a number: the rank of a queued URL, the generation of any other, or a count.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Mark(pub(super) u32);
+pub(crate) struct Mark(pub(crate) u32);
 
 impl Mark {
     /// A URL that was never added, but to which a fetched one reduces by `Clean-param`.
@@ -84,6 +84,11 @@ impl Mark {
         }
     }
 
+    /// The mark of a URL that is set aside cannot be told from a count.
+    pub(crate) fn is_surely_of_a_url(self) -> bool {
+        self.fate().is_some_and(|fate| fate != Fate::SetAside)
+    }
+
     pub(crate) fn number(self) -> u32 {
         self.0 >> 3
     }
@@ -102,6 +107,10 @@ fn fingerprint_of(&[a, b, c, d, e, f, g, h, ..]: &Slot) -> u64 {
 
 fn mark_of(&[.., a, b, c, d]: &Slot) -> Mark {
     Mark(u32::from_le_bytes([a, b, c, d]))
+}
+
+pub(crate) fn split(slot: &Slot) -> (u64, Mark) {
+    (fingerprint_of(slot), mark_of(slot))
 }
 
 /// Most hosts of a broad crawl have no more URLs than this, and a list holds them in a fraction of a table.
@@ -151,14 +160,19 @@ impl Seen {
     }
 
     /// Saves the loose marks and those of `changed`, as new blocks. Once most stored slots would be outdated,
-    /// it rewrites all. `write` takes a block's number, and its bytes or `None` to delete it.
-    pub(super) fn checkpoint(&mut self, changed: Vec<u64>, mut write: impl FnMut(u32, Option<Vec<u8>>)) {
+    /// it rewrites all, if it `has_all`. `write` takes a block's number, and its bytes or `None` to delete it.
+    pub(super) fn checkpoint(
+        &mut self,
+        changed: Vec<u64>,
+        has_all: bool,
+        mut write: impl FnMut(u32, Option<Vec<u8>>),
+    ) {
         let LooseMarks(mut loose) = *self.loose.take().unwrap_or_default();
         loose.sort_unstable();
         loose.dedup();
         let mut slots: Vec<Slot> =
             loose.into_iter().chain(changed).filter_map(|it| Some(slot(it, self.get(it)?))).collect();
-        if self.stored.slots as usize + slots.len() > 2 * self.len() {
+        if has_all && self.stored.slots as usize + slots.len() > 2 * self.len() {
             (0..self.stored.blocks).for_each(|number| write(number, None));
             self.stored = SeenBlocks::default();
             slots = self.slots();

@@ -9,6 +9,7 @@ use super::pace::Pace;
 use super::queue::Queue;
 use super::seen::{Mark, Seen, Slot, fingerprint};
 use crate::clock::translate;
+use crate::error::Error;
 use crate::format::codec::{encode, frames};
 use crate::format::current::{
     Change, Entry, Fate, HostRecord, Kind, LaneKey, Orders, Origin, Politeness, Site, Sorting,
@@ -78,6 +79,8 @@ pub(crate) struct Host {
     recent: Recent,
     /// Outcomes that the store has yet to confirm.
     unsaved: u8,
+    /// Some of its stored data has been found damaged.
+    is_damaged: bool,
     /// The journal holds changes that its record does not.
     is_dirty: bool,
 }
@@ -135,7 +138,7 @@ impl Host {
             Change::Mark { fingerprint, mark } => self.seen.set_loose(fingerprint, Mark(mark)),
             Change::Forget { .. } => {
                 self.queue.forget_urls(usage);
-                self.seen = Seen::default();
+                (self.seen, self.is_damaged) = (Seen::default(), false);
             }
             Change::Sorting(sorting) => self.sorting = sorting,
             Change::Acknowledge(lane) => {
@@ -325,6 +328,26 @@ impl Host {
         self.unsaved = self.unsaved.saturating_sub(outcomes);
     }
 
+    pub(crate) fn is_damaged(&self) -> bool {
+        self.is_damaged
+    }
+
+    /// Fails if an account of its URLs might leave some out.
+    pub(crate) fn check_whole(&self) -> Result<(), Error> {
+        if self.is_damaged {
+            Err(Key::host(self.partition, &self.name).damaged("some of its data cannot be read"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// It gets no request, and its queue stays as it is, for as long as it is in memory.
+    pub(crate) fn stop_for_damage(&mut self, damage: &Error) {
+        if !std::mem::replace(&mut self.is_damaged, true) {
+            tracing::warn!("{damage}; that host is stopped");
+        }
+    }
+
     pub(crate) fn is_dirty(&self) -> bool {
         self.is_dirty
     }
@@ -349,7 +372,9 @@ impl Host {
             changed.extend(entries.map(|entry| self.fingerprint(seed, lane.key().origin, entry.path)));
         }
         let (partition, name) = (self.partition, &self.name);
-        self.seen.checkpoint(changed, |number, block| batch.write(Key::seen(partition, name, number), block));
+        self.seen.checkpoint(changed, !self.is_damaged, |number, block| {
+            batch.write(Key::seen(partition, name, number), block)
+        });
         let is_leased = self.pace.record().is_in_flight;
         for lane in self.queue.lanes_mut() {
             let key = lane.key();

@@ -38,6 +38,7 @@ pub(super) struct Block {
     valid_until: Timestamp,
     waiting: u32,
     paused: u32,
+    damaged: u32,
     fetchable: u64,
     /// The longest queue of a host that may go now, and the latest end of the queue of one that may not.
     longest_queue: Duration,
@@ -53,6 +54,7 @@ impl Block {
         let mut block = Self { valid_until: Timestamp::MAX, ..Self::default() };
         for (host, outlook) in hosts {
             block.valid_until = block.valid_until.min(outlook.changes_at(host, now));
+            block.damaged += u32::from(host.is_damaged());
             match Held::of(host, outlook) {
                 Some(Held::Paused) => block.paused += 1,
                 Some(Held::Waiting) => block.waiting += 1,
@@ -77,6 +79,7 @@ impl Block {
     pub(super) fn add_to(&self, stats: &mut Stats, now: Timestamp) {
         stats.waiting += u64::from(self.waiting);
         stats.paused += u64::from(self.paused);
+        stats.damaged += u64::from(self.damaged);
         stats.fetchable += self.fetchable;
         stats.time_left = stats.time_left.max(self.longest_queue).max(self.latest_end - now);
     }

@@ -14,6 +14,7 @@ use crate::cluster::ownership::Ownership;
 use crate::commit::journal::Journal;
 use crate::dispatch::seat::Precedence;
 use crate::dispatch::turns::{Dispatch, Filing, Need, Used};
+use crate::error::Error;
 use crate::format::current::{Kind, LaneKey, NO_HOST, Tally};
 use crate::host::edit::{Edit, Environment, Outputs, Scratch};
 use crate::host::lane::Usage;
@@ -338,6 +339,11 @@ impl HostTable {
     pub(crate) fn load_head(&mut self, id: HostId, lane: LaneKey, chunk: Vec<u8>) -> bool {
         self.with_heads.push_back(id);
         self.hosts[id].load_head(lane, chunk, &mut self.usage)
+    }
+
+    pub(crate) fn stop_for_damage(&mut self, id: HostId, damage: &Error) {
+        self.hosts[id].stop_for_damage(damage);
+        self.census.outdate_all();
     }
 
     /// Drops the oldest copies of chunks until the lanes fit their budget.

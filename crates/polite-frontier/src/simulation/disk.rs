@@ -1,5 +1,5 @@
-//! A store that takes its time, sometimes fails or leaves spent chunks behind, and keeps only whole commits
-//! through a crash.
+//! The real log, on files that take their time, sometimes fail in the middle of a commit, and lose or tear what was not
+//! synced when the process ends.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,18 +17,22 @@ use crate::format::envelope::{seal, unseal};
 use crate::format::key::Key;
 use crate::store::batch::Batch;
 use crate::store::interface::{Call, Page, Reader, Store};
+use crate::store::log::Log;
+use crate::store::log::simulated::SimulatedFiles;
 use crate::store::memory::Memory;
 
 pub(super) struct Disk {
     pub(super) world: Arc<World>,
     pub(super) records: Arc<Memory>,
+    log: Mutex<Log<SimulatedFiles>>,
     /// Only for [`Sabotage::AcknowledgeEarly`]: what a crash puts back.
     undo: Mutex<Vec<(Key, Option<Vec<u8>>)>>,
 }
 
 impl Disk {
     pub(super) fn new(world: Arc<World>, records: Arc<Memory>) -> Self {
-        Self { world, records, undo: Mutex::default() }
+        let log = Log::open(world.files.clone()).unwrap().with_segment_size(100_000).into();
+        Self { world, records, log, undo: Mutex::default() }
     }
 
     async fn take_a_while(&self) {
@@ -39,7 +43,11 @@ impl Disk {
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        self.records.apply(self.undo.lock().drain(..));
+        if self.world.sabotage.is_some() {
+            return self.records.apply(self.undo.lock().drain(..));
+        }
+        self.world.files.cut_power(&mut self.world.random.lock());
+        *self.records.0.lock() = self.world.files.recover().1;
     }
 }
 
@@ -58,7 +66,7 @@ impl Store for Disk {
         Box::pin(async move {
             self.take_a_while().await;
             if self.world.is_stormy() && self.world.chance(2000) {
-                return Err(Error::new(ErrorKind::Storage, "the disk is full"));
+                self.world.files.fail_in(Some(self.world.random.lock().u32(..5)));
             }
             match self.world.sabotage {
                 Some(Sabotage::ForgeCleanStop) => forge_clean_stop(&mut batch),
@@ -69,9 +77,9 @@ impl Store for Disk {
                 }
                 _ => {}
             }
-            if self.world.chance(10) {
-                batch.writes.retain(|key, value| value.is_some() || !key.is_chunk());
-            }
+            let saved = self.log.lock().commit(batch.frames());
+            self.world.files.fail_in(None);
+            saved.map_err(|cause| Error::new(ErrorKind::Storage, cause))?;
             self.records.apply(batch.writes);
             self.take_a_while().await;
             Ok(())

@@ -122,7 +122,7 @@ impl Machine {
         }
         if let Some(Err(error)) = outcome {
             let is_planted =
-                error.to_string() == "the disk is full" || error.kind() == ErrorKind::Unavailable;
+                error.to_string() == "the power is off" || error.kind() == ErrorKind::Unavailable;
             checker
                 .require(is_planted && ending != Ending::Finish, Promise::NothingLost, || error.to_string());
         }

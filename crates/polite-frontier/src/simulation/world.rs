@@ -16,6 +16,7 @@ use super::web::{Web, some_time};
 use crate::builder::Builder;
 use crate::change_rate::Schedule;
 use crate::frontier::Frontier;
+use crate::store::log::simulated::SimulatedFiles;
 use crate::store::memory::Memory;
 
 pub(super) const LEASE_TIME: Duration = Duration::from_secs(30);
@@ -46,7 +47,9 @@ pub(super) struct World {
     pub(super) busy: Notify,
     pub(super) started: Instant,
     pub(super) builder: Builder,
+    /// The records in `files`, as an index would give them.
     pub(super) records: Arc<Memory>,
+    pub(super) files: SimulatedFiles,
     pub(super) database: Arc<Database>,
     pub(super) lives: Mutex<u64>,
 }
@@ -119,6 +122,7 @@ impl World {
             started,
             builder,
             records: Arc::default(),
+            files: SimulatedFiles::with_a_log(),
             database,
             lives: Mutex::new(0),
         })

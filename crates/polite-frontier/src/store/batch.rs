@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::log::frame::Frame;
 use crate::cluster::outbox::Outbox;
 use crate::format::envelope::seal;
 use crate::format::key::{Key, Partition};
@@ -40,6 +41,17 @@ impl Batch {
 
     pub(crate) fn put(&mut self, key: Key, value: Vec<u8>) {
         self.write(key, Some(value));
+    }
+
+    pub(crate) fn puts(&self) -> impl Iterator<Item = (&Key, &Vec<u8>)> {
+        self.writes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)))
+    }
+
+    /// Its writes, as a log takes them.
+    pub(crate) fn frames(&self) -> impl Iterator<Item = Frame<'_>> {
+        self.writes.iter().map(|(key, value)| {
+            value.as_ref().map_or(Frame::Delete(&key.0), |value| Frame::Put(&key.0, value))
+        })
     }
 
     /// Roughly, in bytes.

@@ -26,6 +26,11 @@ pub(crate) struct Page {
 impl Page {
     const SIZE: usize = 4 << 20;
 
+    /// Where the next page starts, if there is one.
+    pub(crate) fn next_start(&self) -> Option<Key> {
+        self.records.last().filter(|_| !self.is_last).map(|(key, _)| key.successor())
+    }
+
     pub(super) fn fill<E>(records: impl Iterator<Item = Result<(Key, Vec<u8>), E>>) -> Result<Self, E> {
         let (mut page, mut size) = (Self::default(), 0);
         for record in records {
@@ -48,7 +53,7 @@ pub(crate) trait Reader: Send + Sync {
 
 /// The store of a crawl on one machine.
 pub(crate) trait Store: Reader {
-    /// Saves all of the batch or none of it, except that a crash may leave a deleted chunk behind.
+    /// Saves all of the batch or none of it.
     fn commit(&self, batch: Batch) -> Call<'_, ()>;
 
     /// Lets go of the state, so that it can be opened again.
@@ -75,13 +80,22 @@ impl dyn Reader + '_ {
         range: Range<Key>,
         mut each: impl FnMut(&Key, Vec<u8>) -> Result<()>,
     ) -> Result<()> {
+        self.try_all(range, |key, value| each(key, value?)).await
+    }
+
+    /// As [`read_all`](Self::read_all), but leaves it to `each` what comes of a value that is damaged.
+    pub(crate) async fn try_all(
+        &self,
+        range: Range<Key>,
+        mut each: impl FnMut(&Key, Result<Vec<u8>>) -> Result<()>,
+    ) -> Result<()> {
         let (end, mut page) = (range.end.clone(), self.scan(range).await?);
         loop {
-            let next = page.records.last().filter(|_| !page.is_last).map(|(key, _)| key.successor());
+            let next = page.next_start();
             let next = futures::future::OptionFuture::from(next.map(|start| self.scan(start..end.clone())));
             // The store reads the next page while this one is decoded.
             let decode = async {
-                page.records.into_iter().try_for_each(|(key, value)| each(&key, unseal(&key, value)?))
+                page.records.into_iter().try_for_each(|(key, value)| each(&key, unseal(&key, value)))
             };
             let (next, decoded) = futures::join!(next, decode);
             decoded?;

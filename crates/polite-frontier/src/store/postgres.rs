@@ -1,8 +1,10 @@
 //! A crawl in PostgreSQL. The rules of ownership are the functions of `postgres/format-1.sql`.
 
 mod bad_url;
+mod certificate;
 mod connection;
 mod import;
+mod parameters;
 mod schema;
 mod target;
 mod tls;

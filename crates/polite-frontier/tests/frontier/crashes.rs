@@ -1,4 +1,4 @@
-//! Real processes on sled, killed at random moments or stopped by a full disk. `ROUNDS=200` kills more.
+//! Real processes on a folder, killed at random moments or stopped by a full disk. `ROUNDS=200` kills more.
 #![cfg(unix)]
 
 use std::collections::HashSet;

@@ -3,6 +3,7 @@
 
 mod corners;
 mod crashes;
+mod damage;
 mod folders;
 mod pipeline;
 mod promises;

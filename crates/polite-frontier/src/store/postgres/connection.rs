@@ -72,6 +72,22 @@ impl Connection {
         Error::new(ErrorKind::Unavailable, format_args!("{} cannot be reached: {cause}", self.target))
     }
 
+    /// Falls back only if the server was reached. If that fails too, the first error says more.
+    async fn connect(
+        &self,
+    ) -> Result<(tokio_postgres::Client, impl Future<Output: Send> + Send + use<>), tokio_postgres::Error>
+    {
+        let Target { config, fallback, tls, .. } = &*self.target;
+        match (config.connect(tls.clone()).await, fallback) {
+            (Err(error), Some(fallback))
+                if error.as_db_error().is_some() || error.to_string().contains("TLS") =>
+            {
+                fallback.connect(tls.clone()).await.or(Err(error))
+            }
+            (connected, _) => connected,
+        }
+    }
+
     async fn session(&self) -> Result<Arc<Session>> {
         let mut slot = self.session.lock().await;
         if let Some(session) =
@@ -80,7 +96,7 @@ impl Connection {
             return Ok(session.clone());
         }
         let connect = async {
-            let (client, connection) = self.target.config.connect(self.target.tls.clone()).await?;
+            let (client, connection) = self.connect().await?;
             let connection = tokio::spawn(connection).abort_handle();
             client
                 .batch_execute(&format!("SET search_path = {}; SET jit = off", self.target.schema()))

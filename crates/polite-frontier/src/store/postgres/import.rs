@@ -23,15 +23,15 @@ pub(super) async fn copy(
         let why = format_args!("{target} is in use already; choose a new name with ?crawl=NAME");
         return Err(Error::new(ErrorKind::InUse, why));
     }
-    let mut start = Some(Key(Vec::new()));
+    let mut start = Some(Key::all().start);
     while let Some(from) = start {
-        let page = source.scan(from..Key(vec![u8::MAX])).await?;
+        let page = source.scan(from..Key::all().end).await?;
         page.records.iter().try_for_each(|(key, value)| unseal(key, value.clone()).map(drop))?;
         let (keys, values): (Vec<_>, Vec<_>) =
             page.records.iter().map(|(key, value)| (&key.0, value)).unzip();
         let sql = "INSERT INTO records SELECT partition_of(k), k, v FROM unnest($1::bytea[], $2::bytea[]) put (k, v)";
         transaction.query(sql, &[&keys, &values]).await?;
-        start = page.records.last().filter(|_| !page.is_last).map(|(key, _)| key.successor());
+        start = page.next_start();
     }
     let sql = "INSERT INTO nodes (id, name, takeover, heard_at, clock, evicted, format)
                VALUES (0, 'folder', 0, nanos(), $1, true, $2)";

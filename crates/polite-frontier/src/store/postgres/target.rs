@@ -1,6 +1,7 @@
 //! What a `postgres://` URL says: the database, the crawl in it, and how far to trust its TLS.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio_postgres::Config;
@@ -8,7 +9,8 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::bad_url::bad_url;
-use super::tls::{self, Check};
+use super::parameters::{FORM, Parameters};
+use super::tls::{self, Check, Roots};
 use crate::error::Result;
 
 const LONGEST_NAME: usize = 50;
@@ -16,33 +18,60 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Target {
     pub(super) config: Config,
+    /// What to try if the server refuses that, or its TLS fails.
+    pub(super) fallback: Option<Config>,
     pub(super) tls: MakeRustlsConnect,
     crawl: String,
 }
 
+/// The way to connect, the way to fall back on, and what to check of a certificate. `home` is the user's folder.
+fn security(
+    mode: Option<&str>,
+    root_file: Option<&str>,
+    home: Option<String>,
+) -> Result<(SslMode, Option<SslMode>, Check)> {
+    let usual_file =
+        home.map(|home| PathBuf::from(home).join(".postgresql/root.crt")).filter(|file| file.exists());
+    let roots = match root_file {
+        Some("system") => Some(Roots::System),
+        file => file.map(PathBuf::from).or(usual_file).map(Roots::File),
+    };
+    let if_given_roots = roots.clone().map_or(Check::Nothing, Check::Issuer);
+    Ok(match (mode, roots) {
+        (None | Some("verify-full"), Some(Roots::System)) | (Some("verify-full"), None) => {
+            (SslMode::Require, None, Check::IssuerAndName(Roots::System))
+        }
+        (Some(_), Some(Roots::System)) => {
+            return Err(bad_url(
+                "sslrootcert=system needs sslmode=verify-full, since anyone can get a certificate from those roots",
+            ));
+        }
+        (Some("verify-full"), Some(roots)) => (SslMode::Require, None, Check::IssuerAndName(roots)),
+        (Some("verify-ca"), None) => {
+            return Err(bad_url(
+                "sslmode=verify-ca needs a root certificate: give sslrootcert=FILE, or use verify-full",
+            ));
+        }
+        (Some("require" | "verify-ca"), _) => (SslMode::Require, None, if_given_roots),
+        (None | Some("prefer"), _) => (SslMode::Prefer, Some(SslMode::Disable), if_given_roots),
+        (Some("allow"), _) => (SslMode::Disable, Some(SslMode::Require), if_given_roots),
+        (Some("disable"), _) => (SslMode::Disable, None, Check::Nothing),
+        (Some(_), _) => {
+            return Err(bad_url(
+                "sslmode is one of disable, allow, prefer, require, verify-ca and verify-full",
+            ));
+        }
+    })
+}
+
 impl Target {
     pub(super) fn parse(url: &str) -> Result<Self> {
-        let form =
-            "write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE?crawl=NAME, with any @ in a part as %40";
-        let url = url.trim();
-        if url.matches('@').count() > 1
-            || !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme))
-        {
-            return Err(bad_url(form));
-        }
-        let (credentials, rest) = url.split_at(url.find('@').unwrap_or(0));
-        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (mut crawl, mut mode, mut roots, mut others) =
-            ("default".to_owned(), "prefer".to_owned(), None, Vec::new());
-        for pair in query.split('&') {
-            match url::form_urlencoded::parse(pair.as_bytes()).next() {
-                Some((key, value)) if key == "crawl" => crawl = value.into(),
-                Some((key, value)) if key == "sslmode" => mode = value.into(),
-                Some((key, value)) if key == "sslrootcert" => roots = Some(value.into_owned()),
-                Some(_) => others.push(pair),
-                None => {}
-            }
-        }
+        Self::parse_with(url, |name| std::env::var(name).ok())
+    }
+
+    fn parse_with(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let mut parameters = Parameters::of(url, &variable)?;
+        let crawl = parameters.take("crawl").unwrap_or("default".into());
         if !(1..=LONGEST_NAME).contains(&crawl.len())
             || !crawl.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
         {
@@ -50,34 +79,25 @@ impl Target {
                 "a crawl's name has 1 to {LONGEST_NAME} letters, digits, - or _"
             )));
         }
-        let mut config: Config =
-            format!("{credentials}{place}?{}", others.join("&")).parse().map_err(|_| bad_url(form))?;
+        let [mode, root_file] = ["sslmode", "sslrootcert"].map(|name| parameters.take(name));
+        let mut config = parameters.into_config()?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(bad_url(format_args!("it names no host; {form}")));
+            return Err(bad_url(format_args!("it names no host; {FORM}")));
         }
-        let if_given_roots = if roots.is_some() { Check::Issuer } else { Check::Nothing };
-        let (ssl_mode, check) = match mode.as_str() {
-            "disable" => (SslMode::Disable, Check::Nothing),
-            "allow" | "prefer" => (SslMode::Prefer, if_given_roots),
-            "require" => (SslMode::Require, if_given_roots),
-            "verify-ca" => (SslMode::Require, Check::Issuer),
-            "verify-full" => (SslMode::Require, Check::IssuerAndName),
-            _ => {
-                return Err(bad_url(
-                    "sslmode is one of disable, allow, prefer, require, verify-ca and verify-full",
-                ));
-            }
-        };
+        let is_local = config.get_hostaddrs().is_empty()
+            && !config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)));
+        // A Unix socket has no TLS, whatever is asked for.
+        let (mode, root_file) =
+            if is_local { (Some("disable"), None) } else { (mode.as_deref(), root_file.as_deref()) };
+        let (first, second, check) = security(mode, root_file, variable("HOME"))?;
         config
-            .ssl_mode(ssl_mode)
+            .ssl_mode(first)
             .tcp_user_timeout(TIMEOUT)
             .keepalives_idle(TIMEOUT)
             .keepalives_interval(TIMEOUT);
         config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(TIMEOUT));
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-            config.password(password);
-        }
-        Ok(Self { config, tls: tls::connector(check, roots.as_deref())?, crawl })
+        let fallback = second.map(|mode| config.clone().ssl_mode(mode).clone());
+        Ok(Self { config, fallback, tls: tls::connector(check)?, crawl })
     }
 
     /// Quoted for SQL, which the check of the name makes safe.
@@ -116,11 +136,40 @@ mod tests {
     }
 
     #[test]
+    fn parameters_and_variables_are_read_as_libpq_reads_them() {
+        let parse = |url| Target::parse_with(url, |name| (name == "PGSSLMODE").then(|| "require".into()));
+        let config =
+            parse("postgres://db/web?port=6432&user=ann@example&password=it's%20a%5C").unwrap().config;
+        assert_eq!(
+            (config.get_ports(), config.get_user(), config.get_password()),
+            (&[6432][..], Some("ann@example"), Some(&b"it's a\\"[..]))
+        );
+        let config = parse("postgres://ann:a/b?c=d@[::1]:1,db/web?application_name=a@b").unwrap().config;
+        assert_eq!((config.get_ports(), config.get_password()), (&[1, 5432][..], Some(&b"a/b?c=d"[..])));
+        for (url, mode) in [
+            ("postgres://db/web", SslMode::Require),
+            ("postgres://db/web?sslmode=prefer", SslMode::Prefer),
+            ("postgres:///web?host=/run/postgresql", SslMode::Disable),
+            ("postgres://%2Frun%2Fpostgresql/web", SslMode::Disable),
+        ] {
+            assert_eq!(parse(url).unwrap().config.get_ssl_mode(), mode, "{url}");
+        }
+        for (url, cause) in [
+            ("postgres://db/web?sslcert=a", r#"the parameter "sslcert" is not supported"#),
+            ("postgres://db/web?sslrootcert=system", "needs sslmode=verify-full"),
+            ("postgres://db/web?sslmode=verify-ca", "needs a root certificate"),
+            ("postgres://db/web?connect_timeout=soon", "its connect_timeout has a value"),
+        ] {
+            assert!(parse(url).err().unwrap().to_string().contains(cause), "{url}");
+        }
+    }
+
+    #[test]
     fn a_bad_url_is_refused_without_being_quoted() {
         for url in [
             "postgres://ann:se@cret@db/web",
             "postgres://ann:cret/web",
-            "postgres://db/web?cret=1",
+            "postgres://db/web?password=se&cret=1",
             "postgres://ann:cret@db/web?crawl=a%22b",
             "postgres://ann:cret@db/web?sslmode=cret",
             "postgres://ann:cret@/web",

@@ -1,5 +1,6 @@
 //! The three degrees to which `sslmode` checks a server's certificate.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -7,50 +8,120 @@ use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_na
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::bad_url::bad_url;
+use super::certificate::Certificate;
 use crate::error::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Roots {
+    System,
+    /// In PEM.
+    File(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Check {
     Nothing,
-    Issuer,
-    IssuerAndName,
+    Issuer(Roots),
+    IssuerAndName(Roots),
 }
 
 #[derive(Debug)]
 struct Verifier {
     check: Check,
     roots: RootCertStore,
+    /// Those of a file. Only they get libpq's leniency, which no public authority needs.
+    own_roots: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-/// `roots` is a PEM file. Without one, or with `system`, the system's roots apply.
-pub(super) fn connector(check: Check, roots: Option<&str>) -> Result<MakeRustlsConnect> {
-    let certificates = match roots {
-        _ if check == Check::Nothing => Vec::new(),
-        None | Some("system") => rustls_native_certs::load_native_certs().certs,
-        Some(file) => rustls_native_certs::load_certs_from_paths(Some(file.as_ref()), None).certs,
-    };
-    let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(certificates);
-    if check != Check::Nothing && store.is_empty() {
-        return Err(bad_url(format_args!(
-            "sslrootcert {:?} gives no certificate",
-            roots.unwrap_or("system")
-        )));
+pub(super) fn connector(check: Check) -> Result<MakeRustlsConnect> {
+    let (mut roots, mut own_roots) = (RootCertStore::empty(), Vec::new());
+    match &check {
+        Check::Nothing => {}
+        Check::Issuer(Roots::System) | Check::IssuerAndName(Roots::System) => {
+            if roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0 == 0 {
+                return Err(bad_url("the system has no root certificate; give sslrootcert=FILE"));
+            }
+        }
+        Check::Issuer(Roots::File(file)) | Check::IssuerAndName(Roots::File(file)) => {
+            own_roots = rustls_native_certs::load_certs_from_paths(Some(file), None).certs;
+            if roots.add_parsable_certificates(own_roots.clone()).0 == 0 {
+                return Err(bad_url(format_args!("sslrootcert {file:?} gives no certificate")));
+            }
+        }
     }
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds anywhere")]
     let provider = rustls::crypto::ring::default_provider();
-    let verifier = Verifier { check, roots: store, algorithms: provider.signature_verification_algorithms };
+    let verifier =
+        Verifier { check, roots, own_roots, algorithms: provider.signature_verification_algorithms };
     let config = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .map_err(bad_url)?;
     Ok(MakeRustlsConnect::new(
         config.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth(),
     ))
+}
+
+impl Verifier {
+    fn check_issuer(
+        &self,
+        der: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), rustls::Error> {
+        let mut own_roots = self.own_roots.iter().filter_map(|root| Certificate::parse(root).ok());
+        if let Ok(certificate) = Certificate::parse(der)
+            && let Some(root) =
+                own_roots.find(|root| certificate.is_vouched_for_by(root, self.algorithms.all))
+        {
+            return Ok(certificate.check_time(now).and(root.check_time(now))?);
+        }
+        let parsed = ParsedCertificate::try_from(der).or(Err(CertificateError::UnknownIssuer))?;
+        verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            &self.roots,
+            intermediates,
+            now,
+            self.algorithms.all,
+        )
+    }
+
+    fn check_name(&self, der: &CertificateDer<'_>, name: &ServerName<'_>) -> Result<(), rustls::Error> {
+        if !self.own_roots.is_empty()
+            && Certificate::parse(der).is_ok_and(|it| it.has_only_common_name(&name.to_str()))
+        {
+            return Ok(());
+        }
+        verify_server_name(
+            &ParsedCertificate::try_from(der).or(Err(CertificateError::NotValidForName))?,
+            name,
+        )
+    }
+
+    /// For a certificate that rustls cannot read. Only the schemes that we offered are known here.
+    fn check_handshake(
+        &self,
+        message: &[u8],
+        der: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        let algorithms = self
+            .algorithms
+            .mapping
+            .iter()
+            .find(|(scheme, _)| *scheme == signed.scheme)
+            .map_or(&[][..], |(_, all)| all);
+        let is_valid = Certificate::parse(der)?.has_signed(message, signed.signature(), algorithms);
+        if is_valid {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            Err(CertificateError::BadSignature.into())
+        }
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -63,17 +134,10 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if self.check != Check::Nothing {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &self.roots,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )?;
-            if self.check == Check::IssuerAndName {
-                verify_server_name(&parsed, name)?;
-            }
+            self.check_issuer(certificate, intermediates, now)?;
+        }
+        if let Check::IssuerAndName(_) = self.check {
+            self.check_name(certificate, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -84,7 +148,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        match ParsedCertificate::try_from(certificate) {
+            Ok(_) => verify_tls12_signature(message, certificate, signature, &self.algorithms),
+            Err(_) => self.check_handshake(message, certificate, signature),
+        }
     }
 
     fn verify_tls13_signature(
@@ -93,7 +160,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        match ParsedCertificate::try_from(certificate) {
+            Ok(_) => verify_tls13_signature(message, certificate, signature, &self.algorithms),
+            Err(_) => self.check_handshake(message, certificate, signature),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
