@@ -83,11 +83,11 @@ async fn throughput() -> anyhow::Result<()> {
         ]);
     }
     for (row, name) in ["adds", "URLs finished"].into_iter().enumerate() {
-        let [ours, sled, plain] =
+        let [ours, folder, plain] =
             [0, 1, 2].map(|store| median(rounds.iter().map(|round| round[store][row]).collect()));
         println!(
-            "{name} a second: {ours:.0}, {:.2} of a folder's {sled:.0}, {:.1} times the plain queue's {plain:.0}",
-            ours / sled,
+            "{name} a second: {ours:.0}, {:.2} of a folder's {folder:.0}, {:.1} times the plain queue's {plain:.0}",
+            ours / folder,
             ours / plain
         );
     }
