@@ -80,6 +80,18 @@ fn says_something(tag: Tag<'_>) -> bool {
     may_link || tag.is("base") || tag.is("link") || tag.is("meta")
 }
 
+/// The title of an SVG drawing is not its page's.
+#[inline(always)]
+fn ends_the_title(token: &Token<'_>, is_in_a_drawing: &mut bool) -> bool {
+    match token {
+        Token::Start(tag) if tag.is("svg") => *is_in_a_drawing = true,
+        Token::End(tag) if tag.is("svg") => *is_in_a_drawing = false,
+        Token::End(tag) => return tag.is("title") && !*is_in_a_drawing,
+        _ => {}
+    }
+    false
+}
+
 impl Source<'_> {
     pub(crate) fn syntax(&self) -> Syntax {
         if self.content_type.starts_with("application/xhtml") { Syntax::Xhtml } else { Syntax::Html }
@@ -123,13 +135,8 @@ impl Page {
             if let Some(anchors) = &mut page.anchors {
                 anchors.pass(before, &token, encoding);
             }
-            match token {
-                Token::Start(tag) if page.title.is_none() && tag.is("svg") => is_in_a_drawing = true,
-                Token::End(tag) if is_in_a_drawing => is_in_a_drawing = !tag.is("svg"),
-                Token::End(tag) if page.title.is_none() && tag.is("title") => {
-                    page.title = Some(plain_text(before, encoding, LONGEST_TITLE))
-                }
-                _ => {}
+            if page.title.is_none() && ends_the_title(&token, &mut is_in_a_drawing) {
+                page.title = Some(plain_text(before, encoding, LONGEST_TITLE));
             }
             match token {
                 Token::Start(tag) if tag.is("noindex") => page.open_noindex(place.end..body.len()),

@@ -9,8 +9,15 @@ use crate::format::key::Key;
 use crate::store::batch::Batch;
 use crate::store::interface::Reader;
 
-/// How long a commit waits for the outcomes of other requests in flight to join it.
-const LINGER: Duration = Duration::from_millis(2);
+const LINGER_FOR_EACH_LEASE: Duration = Duration::from_micros(500);
+const SHORTEST_LINGER: Duration = Duration::from_millis(2);
+const LONGEST_LINGER: Duration = Duration::from_millis(16);
+
+/// How long a commit waits for the outcomes of requests in flight to join it, and so to share its syncs.
+fn linger(leases_out: usize) -> Duration {
+    let for_all = LINGER_FOR_EACH_LEASE.saturating_mul(leases_out.try_into().unwrap_or(u32::MAX));
+    for_all.clamp(SHORTEST_LINGER, LONGEST_LINGER)
+}
 
 /// Waits until there is something to write or read.
 pub(super) async fn wait_for_work(shared: &Shared) {
@@ -22,7 +29,8 @@ pub(super) async fn wait_for_work(shared: &Shared) {
             shared.writer.notified().await;
         }
     };
-    let _ = tokio::time::timeout(LINGER, hurry).await;
+    let leases_out = shared.lock().scheduler.leases().len();
+    let _ = tokio::time::timeout(linger(leases_out), hurry).await;
 }
 
 /// Saves all changes so far with `commit`, then serves the reads that were waiting.
