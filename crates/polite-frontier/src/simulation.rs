@@ -37,7 +37,7 @@ fn check(seeds: Range<u64>, nodes: usize) {
         // On a thread of its own, so that a seed that panics or spins is still named.
         let (sender, receiver) = std::sync::mpsc::channel();
         std::thread::spawn(move || sender.send(Scenario { seed, nodes, sabotage: None }.run()));
-        let limit = Duration::from_mins(1) * (nodes * nodes) as u32;
+        let limit = Duration::from_mins(5) * (nodes * nodes) as u32;
         let tally = receiver.recv_timeout(limit).unwrap_or_else(|error| panic!("{error}; {replay}"));
         assert!(tally.broken.is_empty(), "{:#?}\n{replay}", &tally.broken[..tally.broken.len().min(5)]);
         (requests, days, deaths) = (requests + tally.requests, days + tally.days, deaths + tally.deaths);

@@ -341,7 +341,8 @@ impl Checker {
             let page = self.pages.entry(target).or_default();
             page.was_answered |= answer == Answer::Page;
             page.was_refused |= answer == Answer::Refused;
-            page.tried_at = Some(now);
+            // A try whose lease ran out ended then, and not when its answer is reported.
+            page.tried_at = page.tried_at.filter(|_| is_late).or(Some(now));
             page.failures += u32::from(answer != Answer::Page || is_void);
         }
         if !is_void {
