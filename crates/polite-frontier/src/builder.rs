@@ -1,6 +1,6 @@
 use std::fmt;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use crate::clock::{Wall, system_wall};
 use crate::driver::{self, Backend, Resolver};
 use crate::error::{Error, ErrorKind, Result};
 use crate::frontier::Frontier;
-use crate::settings::Settings;
+use crate::host::seen::spill_file::SpillFile;
+use crate::settings::{MemoryShares, Settings};
 use crate::store::folder::Folder;
 use crate::store::memory::Memory;
 
@@ -179,15 +180,24 @@ impl Builder {
         self
     }
 
-    /// The bytes of queued and finished URLs to keep in memory, by default 160 MiB. The rest are on disk.
-    pub fn queue_memory(mut self, bytes: usize) -> Self {
-        self.settings.queue_memory = bytes;
+    /// The bytes of hosts, seen URLs, queues and rules to keep in memory, by default 480 MiB. The rest are on disk.
+    ///
+    /// It sets [`queue_memory`](Self::queue_memory) and [`rules_memory`](Self::rules_memory) too, so call it first.
+    /// A node of a cluster keeps all of its hosts in memory, whatever this says.
+    pub fn memory(mut self, bytes: usize) -> Self {
+        self.settings.memory = MemoryShares::of(bytes);
         self
     }
 
-    /// The bytes of compiled robots.txt rules to keep in memory, by default 32 MiB.
+    /// The share of [`memory`](Self::memory) for queued and finished URLs, by default 160 MiB.
+    pub fn queue_memory(mut self, bytes: usize) -> Self {
+        self.settings.memory.queues = bytes;
+        self
+    }
+
+    /// The share of [`memory`](Self::memory) for compiled robots.txt rules, by default 32 MiB.
     pub fn rules_memory(mut self, bytes: usize) -> Self {
-        self.settings.rules_memory = bytes;
+        self.settings.memory.rules = bytes;
         self
     }
 
@@ -209,13 +219,13 @@ impl Builder {
     pub async fn open(self, folder: impl AsRef<Path>) -> Result<Frontier> {
         self.validate()?;
         let store = Folder::open(folder.as_ref().to_owned(), self.create).await?;
-        self.start(Backend::Alone(Arc::new(store))).await
+        self.start(Backend::Alone(Arc::new(store)), folder.as_ref().to_owned()).await
     }
 
     /// Starts a crawl that lasts only as long as the process.
     pub async fn in_memory(self) -> Result<Frontier> {
         self.validate()?;
-        self.start(Backend::Alone(Arc::new(Memory::default()))).await
+        self.start(Backend::Alone(Arc::new(Memory::default())), std::env::temp_dir()).await
     }
 
     /// Joins the crawl in a PostgreSQL database as one of its nodes.
@@ -226,10 +236,11 @@ impl Builder {
     pub async fn connect(self, url: &str) -> Result<Frontier> {
         self.validate()?;
         let store = crate::store::postgres::Postgres::open(url, self.create).await?;
-        self.start(Backend::Cluster(Arc::new(store))).await
+        self.start(Backend::Cluster(Arc::new(store)), std::env::temp_dir()).await
     }
 
-    async fn start(self, backend: Backend) -> Result<Frontier> {
+    async fn start(mut self, backend: Backend, spill_folder: PathBuf) -> Result<Frontier> {
+        self.settings.spill_file = Arc::new(SpillFile::new(spill_folder));
         let (frontier, driver) = self.start_driver(backend, system_wall(), fastrand::u64(..)).await?;
         tokio::spawn(driver);
         frontier.shared().started().await?;

@@ -1,5 +1,6 @@
 //! Checking a state folder, and repairing it.
 
+mod inboxes;
 mod inspection;
 mod remains;
 mod salvage;
@@ -32,6 +33,8 @@ pub struct Checkup {
     /// Every host then waits for an hour, and reads its robots.txt again. URLs of which no trace is left cannot be counted.
     pub has_losses: bool,
     /// The hosts that are known to have lost URLs, and how many. Those URLs can be added again.
+    ///
+    /// URLs that are known to be lost, but not whose they were, are counted under the name `<unknown hosts>`.
     pub lost_urls: Vec<(String, u64)>,
     /// If there are losses, how many URLs can be read.
     pub kept_urls: u64,

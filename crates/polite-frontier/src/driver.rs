@@ -2,6 +2,7 @@
 
 mod alone;
 pub(crate) mod excluding;
+pub(crate) mod loading;
 mod node;
 mod outputs;
 pub(crate) mod query;

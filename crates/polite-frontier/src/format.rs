@@ -4,6 +4,7 @@
 //! read, so the rest of the crate sees only the current types.
 
 pub(crate) mod codec;
+pub(crate) mod cold;
 pub(crate) mod current;
 pub(crate) mod envelope;
 pub(crate) mod key;

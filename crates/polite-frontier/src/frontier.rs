@@ -7,6 +7,7 @@ use robots_policy::{Agent, Timestamp};
 
 use crate::address::{Address, host_name, invalid};
 use crate::clock::Reading;
+use crate::driver::loading::{Pin, bring_back_if_sound};
 use crate::driver::shared::{Shared, State};
 use crate::driver::{excluding, query, walk};
 use crate::error::Result;
@@ -188,12 +189,20 @@ impl Frontier {
 
     async fn command(&self, host: &str, command: impl Fn(Reading) -> Command) -> Result<()> {
         let name = host_name(host)?;
+        let _in_memory = Pin::with_host(self.shared(), &name).await?;
         self.shared().save(|state, time| state.scheduler.command(&name, command(time), time.now)).await
     }
 
     /// Queues every failed URL again, as after an outage on your side.
     pub async fn retry_failed(&self) -> Result<()> {
-        self.shared().save(|state, time| state.scheduler.retry_failed_everywhere(time.now)).await
+        let shared = self.shared();
+        shared.save(|state, time| state.scheduler.retry_failed_everywhere(time.now)).await?;
+        let with_cold_failures = shared.lock().scheduler.cold().with_failures();
+        for partition in with_cold_failures {
+            let _in_memory = bring_back_if_sound(shared, partition).await?;
+            shared.save(|state, time| state.scheduler.retry_failed(partition, time.now)).await?;
+        }
+        Ok(())
     }
 
     /// From now on, calls `sync` before each commit. It must make all that you have written so far safe from a power

@@ -31,16 +31,21 @@ fn schedule(bytes: &[u8], seal: impl Fn(&[u8]) -> Vec<u8>) {
     let [host, journal, messages, chunk] = [(); 4].map(|()| seal(parts.next().unwrap_or_default()));
     let read = |key: &Key, sealed: &Vec<u8>| unseal(key, sealed.clone()).unwrap_or_default();
 
-    let partition = Partition::of("a");
-    let mut recovery =
-        Recovery::new(0, 0, &Partition::all().map(|partition| (partition, 0)).collect::<Vec<_>>());
+    let (partition, settings) = (Partition::of("a"), Settings::new("a"));
+    let mut recovery = Recovery::new(
+        (&settings, 0),
+        0,
+        &Partition::all().map(|partition| (partition, 0)).collect::<Vec<_>>(),
+    );
     for (key, sealed) in [(Key::host(partition, "a"), &host), (Key::seen(partition, "a", 0), &chunk)] {
         let _ = recovery.restore(partition, &key, &read(&key, sealed));
+    }
+    if let Ok(record) = Key::cold(partition).decode(&read(&Key::cold(partition), &messages)) {
+        recovery.restore_cold(Partition(0), record);
     }
     let key = Key::journal(0, 1, 0);
     let _ = recovery.replay(&key, &read(&key, &journal));
 
-    let settings = Settings::new("a");
     let Ok(agent) = settings.politeness.agent() else { return };
     let mut scheduler = Scheduler::new(settings, agent, 0, 0);
     let (zero, now) = (Timestamp::ZERO, Timestamp::ZERO + Duration::from_secs(1 << 31));

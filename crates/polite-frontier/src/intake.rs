@@ -11,10 +11,12 @@ use robots_policy::Timestamp;
 
 use crate::address::LONGEST_URL;
 use crate::clock::{Reading, timestamp};
+use crate::driver::loading::bring_back_if_sound;
 use crate::driver::receipts::Receipt;
 use crate::driver::shared::State;
 use crate::error::{Error, Result};
 use crate::format::current::{Arrival, Entry, Lineage, NO_HOST, Redirected, Site, Source};
+use crate::format::key::Partition;
 use crate::handle::Handle;
 use crate::host::intake::Admission;
 use crate::notice::{Notice, Reason};
@@ -169,6 +171,28 @@ pub(crate) async fn add(handle: &Handle, urls: impl IntoIterator<Item: Into<Requ
     Ok(added)
 }
 
+/// The partition whose cold hosts must come back before it can be told whether a request is new.
+fn partition_to_bring_back(state: &State, request: &Request) -> Option<Partition> {
+    let scheduler = &state.scheduler;
+    let name = request.host().filter(|_| !scheduler.cold().is_empty())?;
+    let partition = Partition::of(name);
+    let must_wait = scheduler.cold().must_come_back(partition, scheduler.settings())
+        && scheduler.hosts().find(name).is_none();
+    must_wait.then_some(partition)
+}
+
+impl Added {
+    /// Counts the request at this position in the input.
+    fn count(&mut self, admission: Admission, position: usize) {
+        match admission {
+            Admission::New => self.new += 1,
+            Admission::Duplicate => self.duplicate += 1,
+            Admission::Forwarded => self.forwarded += 1,
+            Admission::Refused(refusal) => self.refused.push((position, refusal)),
+        }
+    }
+}
+
 /// `first` is the position in the input of the first of `requests`.
 async fn add_part(
     handle: &Handle,
@@ -176,19 +200,32 @@ async fn add_part(
     first: usize,
     added: &mut Added,
 ) -> Result<Unsaved> {
-    handle.wait_for(|state| (!state.scheduler.journal().is_full() || state.is_stopped()).then_some(())).await;
-    let (receipt, given_at) = handle.update(|state, time| {
-        state.check_open()?;
-        for (position, request) in (first..).zip(&requests) {
-            match admit(state, request, &ADDED, time) {
-                Admission::New => added.new += 1,
-                Admission::Duplicate => added.duplicate += 1,
-                Admission::Forwarded => added.forwarded += 1,
-                Admission::Refused(refusal) => added.refused.push((position, refusal)),
+    let mut taken = 0;
+    let mut pin = None;
+    let (receipt, given_at) = loop {
+        handle
+            .wait_for(|state| (!state.scheduler.journal().is_full() || state.is_stopped()).then_some(()))
+            .await;
+        let (awaited, receipt, time) = handle.update(|state, time| {
+            state.check_open()?;
+            let mut awaited = None;
+            for request in &requests[taken..] {
+                awaited = partition_to_bring_back(state, request);
+                if awaited.is_some() {
+                    break;
+                }
+                added.count(admit(state, request, &ADDED, time), first + taken);
+                taken += 1;
             }
+            Ok((awaited, state.receipt(), time))
+        })?;
+        let Some(partition) = awaited else { break (receipt, time) };
+        if pin.take().is_some() {
+            // That commit makes room, by evicting the partition that came back before or an older one.
+            handle.save(|state, _| state.scheduler.journal_mut().request_header()).await?;
         }
-        Ok((state.receipt(), time))
-    })?;
+        pin = Some(bring_back_if_sound(handle, partition).await?);
+    };
     if !handle.is_cluster() {
         requests = Vec::new();
     }

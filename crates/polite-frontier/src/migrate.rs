@@ -2,9 +2,9 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use crate::clock::timestamp;
-use crate::driver::restore::resume_clock;
+use crate::driver::restore::{self, resume_clock};
 use crate::error::Result;
-use crate::format::key::Key;
+use crate::format::envelope::seal;
 use crate::store::folder::Folder;
 use crate::store::interface::{Reader, Store};
 use crate::store::postgres::Postgres;
@@ -20,12 +20,14 @@ pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<()> {
 }
 
 async fn copy(folder: &dyn Reader, to: &str) -> Result<()> {
-    let mut last = None;
-    let journal = Key::journal_from(0, 0);
-    folder.read_all(journal, |key, value| key.decode(&value).map(|header| last = Some(header))).await?;
+    let recovery = restore::without_hosts(folder).await?;
+    let last = recovery.last_header();
     let clock = || {
         let wall = timestamp(SystemTime::now());
         last.map_or(wall, |last| resume_clock(&last, wall))
     };
-    Postgres::open(to, true).await?.import(folder, clock).await
+    let cold = recovery.finish().cold;
+    let with_tails = cold.partitions().filter(|&partition| !cold.tail(partition).is_empty());
+    let tails = with_tails.map(|partition| (partition, seal(cold.tail(partition).to_vec()))).collect();
+    Postgres::open(to, true).await?.import(folder, tails, clock).await
 }

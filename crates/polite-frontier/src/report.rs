@@ -56,6 +56,19 @@ pub struct Stats {
     pub time_left: Duration,
     /// [Saved notices](crate::Frontier::saved_notices) that have yet to be acknowledged.
     pub saved_notices: u64,
+    /// Links that are saved for hosts that are not in memory. They are counted in `urls` once those hosts have come back
+    /// and have told the new from the duplicates.
+    #[serde(default)]
+    pub unsorted: u64,
+}
+
+impl Stats {
+    /// Lengthens the time that is left to what a cap of this many requests a second allows.
+    pub(crate) fn count_rate_cap(&mut self, cap: Option<f64>) {
+        let Some(rate) = cap else { return };
+        let at_the_cap = Duration::try_from_secs_f64(self.fetchable.saturating_sub(1) as f64 / rate);
+        self.time_left = self.time_left.max(at_the_cap.unwrap_or(Duration::MAX));
+    }
 }
 
 /// A whole crawl, over all its nodes.

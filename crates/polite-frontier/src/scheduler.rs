@@ -9,19 +9,22 @@ use std::time::Duration;
 use robots_policy::{Agent, Timestamp};
 
 use crate::address::Address;
-use crate::clock::{Reading, time_until};
-use crate::cluster::inbox::Delivery;
+use crate::clock::Reading;
+use crate::cluster::handover;
+use crate::cluster::inbox::{Delivery, for_each_message};
 use crate::cluster::ownership::Ownership;
-use crate::commit::checkpoint;
-use crate::commit::journal::Journal;
+use crate::commit::checkpoint::{self, Cut};
+use crate::commit::journal::{HEADER_LASTS, Journal};
 use crate::commit::recovery::Recovered;
 use crate::dispatch::leases::{GRACE_OF_A_RECALL, Lease, LeaseId, Leases};
 use crate::dispatch::seat::Place;
 use crate::dispatch::turns::Dispatch;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exclusion::Exclusion;
-use crate::format::current::{Arrival, Command, Entry, Lineage, Message, Redirected, RobotsOutcome, Source};
-use crate::format::key::{PARTITIONS, Partition};
+use crate::format::current::{
+    Arrival, Command, Effect, Entry, Lineage, Message, Redirected, RobotsOutcome, Source,
+};
+use crate::format::key::Partition;
 use crate::grant::{Round, Served};
 use crate::host::edit::Edit;
 use crate::host::intake::{self, Admission};
@@ -30,6 +33,10 @@ use crate::host::plan::Fetch;
 use crate::host::robots::{self, DEAD_END, Progress, RobotsFetch};
 use crate::host::state::{Handover, Host, HostId};
 use crate::host::{barren, notices, orders, sorting};
+use crate::host_table::cold::eviction::{Evictor, spill_marks};
+use crate::host_table::cold::sieve::Sifted;
+use crate::host_table::cold::table::ColdTable;
+use crate::host_table::cold::turns::Turns;
 use crate::host_table::table::{HostTable, Wiring};
 use crate::lease_report::Report;
 use crate::lookup::Lookup;
@@ -41,11 +48,12 @@ use crate::rules_cache::RulesCache;
 use crate::settings::Settings;
 use crate::store::batch::Batch;
 
-/// How many partitions one commit hands over, which bounds its size.
-const HANDED_OVER_AT_ONCE: usize = 64;
-
 pub(crate) struct Scheduler {
     hosts: HostTable,
+    cold: ColdTable,
+    /// A node of a cluster has none, and keeps all its hosts in memory.
+    evictor: Option<Evictor>,
+    turns: Turns,
     wiring: Wiring,
     rules: RulesCache,
     reads: Reads,
@@ -60,8 +68,14 @@ impl Scheduler {
             ownership: Ownership::default(),
             notices: NoticeQueues::default(),
         };
-        let rules = RulesCache::new(agent, seed, settings.rules_memory);
-        Self { hosts: HostTable::new(settings, seed), wiring, rules, reads: Reads::default() }
+        let rules = RulesCache::new(agent, seed, settings.memory.rules);
+        let (hosts, cold) = (HostTable::new(settings, seed), ColdTable::default());
+        Self { hosts, cold, evictor: None, turns: Turns::default(), wiring, rules, reads: Reads::default() }
+    }
+
+    /// Lets hosts leave memory when they outgrow it.
+    pub(crate) fn allow_cold_hosts(&mut self) {
+        self.evictor = Some(Evictor::default());
     }
 
     /// An empty scheduler for the same crawl.
@@ -93,6 +107,14 @@ impl Scheduler {
         &self.hosts
     }
 
+    pub(crate) fn cold(&self) -> &ColdTable {
+        &self.cold
+    }
+
+    pub(crate) fn cold_mut(&mut self) -> &mut ColdTable {
+        &mut self.cold
+    }
+
     pub(crate) fn journal(&self) -> &Journal {
         &self.wiring.journal
     }
@@ -117,14 +139,20 @@ impl Scheduler {
         self.hosts.edit(id, &mut self.wiring, now, change)
     }
 
-    fn send(&mut self, partition: Partition, message: &Message<'_>) {
-        self.wiring.journal.cluster_writes().outbox.send(partition, message);
+    /// Saves a message for a partition that has cold hosts, or that another node owns.
+    fn send(&mut self, partition: Partition, (message, effect): (&Message<'_>, Effect), now: Timestamp) {
+        if self.cold.record(partition).is_some() {
+            self.cold.defer(partition, (message, effect), &mut self.wiring.journal, now);
+        } else if !self.wiring.ownership.holds(partition) {
+            self.wiring.journal.cluster_writes().outbox.send(partition, message);
+        }
     }
 
-    /// Brings a host that the crawl has not met into memory. Fails with its partition if that is not ours.
+    /// Brings a host that the crawl has not met into memory. Fails with its partition if that is not ours, or has
+    /// cold hosts.
     fn make_host(&mut self, name: &str) -> Result<HostId, Partition> {
         let partition = Partition::of(name);
-        if !self.wiring.ownership.holds(partition) {
+        if !self.wiring.ownership.holds(partition) || self.cold.record(partition).is_some() {
             return Err(partition);
         }
         Ok(self.hosts.insert(Host::new(name, partition), &mut self.wiring.dispatch))
@@ -136,12 +164,12 @@ impl Scheduler {
         let known = self.hosts.find(arrival.host);
         let id = match known.map_or_else(|| self.make_host(arrival.host), Ok) {
             Ok(id) => id,
-            Err(partition) => {
-                self.send(partition, &Message::Arrival(*arrival));
-                return Admission::Forwarded;
-            }
+            Err(partition) => return self.forward(partition, arrival, now),
         };
-        if known.is_none() && arrival.source == Source::Link {
+        if matches!(arrival.source, Source::Added | Source::Again) {
+            self.cold.want_sieve(self.hosts.get(id).partition());
+        }
+        if known.is_none() && arrival.source == Source::Link && self.cold.is_empty() {
             self.hosts.warn_if_domain_has_most_hosts(id, &self.wiring.dispatch);
         }
         let admission = self.edit(id, now, |edit| intake::admit(edit, arrival));
@@ -151,10 +179,28 @@ impl Scheduler {
         admission
     }
 
+    /// Saves an arrival for a host that is not in memory.
+    fn forward(&mut self, partition: Partition, arrival: &Arrival<'_>, now: Timestamp) -> Admission {
+        match self.cold.sift(partition, arrival, self.seed()) {
+            Sifted::Keep(admission, effect) => {
+                self.send(partition, (&Message::Arrival(*arrival), effect), now);
+                admission
+            }
+            Sifted::Drop { needs_notice } => {
+                if needs_notice {
+                    notices::post_duplicate(&mut self.wiring.notices, arrival);
+                }
+                Admission::Duplicate
+            }
+        }
+    }
+
     pub(crate) fn command(&mut self, name: &str, command: Command, now: Timestamp) {
         let id = match self.hosts.find(name).map_or_else(|| self.make_host(name), Ok) {
             Ok(id) => id,
-            Err(partition) => return self.send(partition, &Message::Command(name, command)),
+            Err(partition) => {
+                return self.send(partition, (&Message::Command(name, command), Effect::default()), now);
+            }
         };
         match command {
             Command::PauseUntil(until) => self.edit(id, now, |edit| orders::pause_until(edit, until)),
@@ -170,15 +216,18 @@ impl Scheduler {
     pub(crate) fn retry_failed_everywhere(&mut self, now: Timestamp) {
         for partition in Partition::all() {
             if !self.wiring.ownership.holds(partition) {
-                self.send(partition, &Message::RetryFailed);
+                self.send(partition, (&Message::RetryFailed, Effect::default()), now);
             }
         }
-        self.retry_failed(|_| true, now);
+        Partition::all().for_each(|partition| self.retry_failed(partition, now));
     }
 
-    fn retry_failed(&mut self, is_chosen: impl Fn(Partition) -> bool, now: Timestamp) {
-        for id in self.hosts.ids(|host| is_chosen(host.partition()) && orders::has_failures(host)) {
-            self.edit(id, now, orders::retry_failed);
+    /// For the partition's hosts that are in memory.
+    pub(crate) fn retry_failed(&mut self, partition: Partition, now: Timestamp) {
+        for id in self.hosts.of_partition(partition).to_vec() {
+            if orders::has_failures(self.hosts.get(id)) {
+                self.edit(id, now, orders::retry_failed);
+            }
         }
     }
 
@@ -190,6 +239,7 @@ impl Scheduler {
     pub(crate) fn exclude(&mut self, exclusion: Exclusion, now: Timestamp) -> Vec<HostId> {
         let earlier = self.settings().clone();
         self.hosts.settings_mut().exclusion = Some(exclusion);
+        self.cold.reconsider(self.hosts.settings());
         let is_concerned =
             |host: &Host| [&earlier, self.settings()].iter().any(|it| sorting::awaits_exclusion(host, it));
         let ids = self.hosts.ids(is_concerned);
@@ -206,6 +256,7 @@ impl Scheduler {
 
     pub(crate) fn send_saved_notices(&mut self, is_wanted: bool, now: Timestamp) {
         self.hosts.settings_mut().sends_saved_notices = is_wanted;
+        self.cold.reconsider(self.hosts.settings());
         if is_wanted {
             for id in self.hosts.ids(|host| host.queue().tally().notices > 0) {
                 self.edit(id, now, notices::take_back);
@@ -226,7 +277,13 @@ impl Scheduler {
         while let Some((_, id)) = self.wiring.dispatch.first_timer().filter(|&(at, _)| at <= now) {
             self.hosts.refile(id, &mut self.wiring, now);
         }
-        Round::new(&mut self.hosts, &mut self.wiring, &self.rules, &mut self.reads, now).run(true)
+        let served =
+            Round::new(&mut self.hosts, &mut self.wiring, &self.rules, &mut self.reads, now).run(true);
+        if matches!(served, Served::Grant(_)) {
+            self.turns.count_grant();
+        }
+        self.turns.call_next(&self.hosts, &self.cold, &self.wiring.dispatch, now);
+        served
     }
 
     /// As [`serve`](Self::serve), but grants nothing.
@@ -237,7 +294,11 @@ impl Scheduler {
     /// When [`serve`](Self::serve) may next find something to do, if no event comes first.
     pub(crate) fn next_deadline(&self, now: Timestamp) -> Timestamp {
         let dispatch = &self.wiring.dispatch;
-        let deadlines = [dispatch.first_timer().map(|(at, _)| at), dispatch.rate_opens_at(now)];
+        let deadlines = [
+            dispatch.first_timer().map(|(at, _)| at),
+            dispatch.rate_opens_at(now),
+            self.turns.next_deadline(&self.cold, now),
+        ];
         deadlines.into_iter().flatten().fold(self.next_expiry(), Timestamp::min)
     }
 
@@ -249,7 +310,7 @@ impl Scheduler {
         }
         // "Never" lies beyond even an endless wait.
         let horizon = (now + self.settings().max_wait).min(Timestamp::MAX - Duration::from_nanos(1));
-        let mut soonest = Timestamp::MAX;
+        let mut soonest = self.cold.awaited_at().max(now);
         for (at, id) in self.wiring.dispatch.timers() {
             if at > horizon || soonest <= horizon {
                 return soonest.min(at);
@@ -279,8 +340,9 @@ impl Scheduler {
     }
 
     pub(crate) fn expire_leases(&mut self, now: Timestamp) {
-        while let Some((id, _)) = self.leases().oldest().filter(|(_, lease)| self.expiry(lease) <= now) {
+        while let Some((id, &lease)) = self.leases().oldest().filter(|(_, lease)| self.expiry(lease) <= now) {
             self.finish(id, "", Report::of(&Reply::of_fault(Fault::Abandoned)), now);
+            self.wiring.dispatch.note_late(id, lease.host);
         }
     }
 
@@ -349,11 +411,8 @@ impl Scheduler {
     fn conclude_robots(&mut self, robots_url: &str, outcome: RobotsOutcome<'_>, now: Timestamp) {
         let Ok(address) = Address::parse(robots_url) else { return };
         let Some(id) = self.hosts.find(address.host()) else {
-            let partition = Partition::of(address.host());
-            if !self.wiring.ownership.holds(partition) {
-                self.send(partition, &Message::RobotsOutcome(robots_url, outcome));
-            }
-            return;
+            let message = (&Message::RobotsOutcome(robots_url, outcome), Effect::default());
+            return self.send(Partition::of(address.host()), message, now);
         };
         if let Some(origin) = self.hosts.get(id).find_origin(address.site) {
             self.hosts.edit(id, &mut self.wiring, now, |edit| {
@@ -385,11 +444,32 @@ impl Scheduler {
 
     /// Takes all that has changed, for one atomic commit. `at_rest` promises that no grant will follow.
     pub(crate) fn take_batch(&mut self, time: Reading, at_rest: bool) -> Option<Batch> {
-        self.hand_over_partitions(time.now);
-        let journal = &mut self.wiring.journal;
-        let batch = journal.has_changes().then(|| checkpoint::cut(&mut self.hosts, journal, time, at_rest));
+        if self.wiring.ownership.is_changing() {
+            self.expire_leases(time.now);
+            handover::hand_over(&mut self.hosts, &mut self.wiring, time.now);
+        }
+        let batch = self.wiring.journal.has_changes().then(|| self.cut(time, at_rest));
         self.hosts.drop_heads();
         batch
+    }
+
+    fn cut(&mut self, time: Reading, at_rest: bool) -> Batch {
+        let Self { hosts, cold, evictor, wiring, .. } = self;
+        spill_marks(hosts, cold);
+        let excess_of_hosts =
+            evictor.as_mut().map_or(0, |evictor| evictor.run(hosts, cold, wiring, time.now));
+        let empties_inbox_tails = evictor.as_ref().is_some_and(Evictor::is_closing);
+        checkpoint::cut(
+            hosts,
+            cold,
+            &mut wiring.journal,
+            Cut { time, at_rest, empties_inbox_tails, excess_of_hosts },
+        )
+    }
+
+    /// See [`Evictor::close`].
+    pub(crate) fn evict_all_if_large(&mut self) -> bool {
+        self.evictor.as_mut().is_some_and(|evictor| evictor.close(&self.hosts, &self.cold))
     }
 
     /// The store has the batch last taken.
@@ -440,69 +520,112 @@ impl Scheduler {
 
     /// Takes on the partitions that have been read back.
     pub(crate) fn adopt(&mut self, recovered: Recovered, terms: Handover, now: Timestamp) {
-        let Recovered { writer, partitions, hosts, usage, journal } = recovered;
+        let Recovered { writer, partitions, hosts, usage, journal, cold } = recovered;
         partitions.iter().for_each(|&partition| self.wiring.ownership.hold(partition));
         if self.wiring.journal.is_new_journal_of(writer) {
             self.wiring.journal.resume(journal, terms.recovered_at, terms.distrust_before);
             self.hosts.resume(hosts, usage, terms, &mut self.wiring, now);
+            self.cold = cold;
+            self.cold.reconsider(self.hosts.settings());
         } else {
             self.wiring.journal.cluster_writes().adopted.extend(partitions);
             self.hosts.adopt(hosts, usage, terms, &mut self.wiring, now);
         }
-        self.share_rate_cap(now);
-    }
-
-    /// A node's part of the cap is its part of the partitions, so the parts never add up to more.
-    fn share_rate_cap(&mut self, now: Timestamp) {
-        let Some(rate) = self.settings().politeness.max_rate else { return };
-        let share = self.wiring.ownership.held().count() as f64 / PARTITIONS as f64;
-        self.wiring.dispatch.set_rate_cap(rate * share, &self.hosts.environment().limiter_clock, now);
-    }
-
-    /// Checkpoints and drops the leaving partitions that have nothing in flight.
-    fn hand_over_partitions(&mut self, now: Timestamp) {
-        if !self.wiring.ownership.is_changing() {
-            return;
-        }
-        self.expire_leases(now);
-        let mut is_in_flight = [false; PARTITIONS];
-        self.leases()
-            .iter()
-            .for_each(|lease| is_in_flight[self.hosts.get(lease.host).partition().index()] = true);
-        let quiet = self.wiring.ownership.leaving().filter(|partition| !is_in_flight[partition.index()]);
-        let going: Vec<Partition> = quiet.take(HANDED_OVER_AT_ONCE).collect();
-        if going.is_empty() {
-            return;
-        }
-        let ids = self.hosts.ids(|host| going.binary_search(&host.partition()).is_ok());
-        let mut next_work = vec![Timestamp::MAX; PARTITIONS];
-        for &id in &ids {
-            let soonest = &mut next_work[self.hosts.get(id).partition().index()];
-            *soonest = self.hosts.plan(id, &self.wiring.dispatch, now).awaited_at.min(*soonest);
-        }
-        for id in ids {
-            self.hosts.checkpoint(id, &mut self.wiring.journal);
-            self.hosts.evict(id, &mut self.wiring, now);
-        }
-        for partition in going {
-            self.wiring.ownership.give_up(partition);
-            let wait = time_until(next_work[partition.index()], now);
-            self.wiring.journal.cluster_writes().released.push((partition, wait));
-        }
-        self.share_rate_cap(now);
+        handover::share_rate_cap(&self.hosts, &mut self.wiring, now);
     }
 
     /// Acts on messages from other nodes. The next commit deletes them from the inbox.
     pub(crate) fn receive(&mut self, delivery: &Delivery, now: Timestamp) -> Result<()> {
-        let partition = delivery.partition;
-        self.wiring.journal.cluster_writes().collected.push((partition, delivery.id));
-        delivery.for_each(|message| match message {
-            _ if !self.wiring.ownership.holds(partition) => self.send(partition, &message),
+        self.wiring.journal.cluster_writes().collected.push((delivery.partition, delivery.id));
+        delivery.for_each(|message| self.act_on(delivery.partition, message, now))
+    }
+
+    fn act_on(&mut self, partition: Partition, message: Message<'_>, now: Timestamp) {
+        match message {
+            _ if !self.wiring.ownership.holds(partition) => {
+                self.send(partition, (&message, Effect::default()), now)
+            }
             Message::Arrival(arrival) => _ = self.add(&arrival, now),
             Message::RobotsOutcome(robots_url, outcome) => self.conclude_robots(robots_url, outcome, now),
             Message::Command(host, command) => self.command(host, command, now),
-            Message::RetryFailed => self.retry_failed(|other| other == partition, now),
-        })
+            Message::RetryFailed => self.retry_failed(partition, now),
+        }
+    }
+
+    // Cold hosts.
+
+    /// The partition whose turn it is to come back.
+    pub(crate) fn called_partition(&self) -> Option<Partition> {
+        self.turns.called()
+    }
+
+    /// Takes in a partition's cold hosts, which have been read with all the chunks of their inbox.
+    pub(crate) fn bring_back(
+        &mut self,
+        partition: Partition,
+        hosts: Recovered,
+        mut inbox: Vec<Vec<u8>>,
+        now: Timestamp,
+    ) -> Result<()> {
+        // Once the first message has been acted on, there is no way back.
+        inbox.iter().try_for_each(|chunk| for_each_message(partition, chunk, |_| {}))?;
+        let is_behind = self.cold.is_behind_exclusion(partition, self.settings());
+        inbox.push(self.cold.remove(partition, &mut self.wiring.journal, self.hosts.settings()));
+        self.evictor.iter_mut().for_each(|evictor| evictor.note_return(partition));
+        // Or a host that the inbox makes would count as sorted by an exclusion that came after its URLs.
+        let exclusion = self.hosts.settings_mut().exclusion.take_if(|_| is_behind);
+        let taken = self.take_in_cold_hosts(hosts, (partition, &inbox), None, now);
+        if exclusion.is_some() {
+            self.hosts.settings_mut().exclusion = exclusion;
+            self.hosts
+                .of_partition(partition)
+                .iter()
+                .for_each(|&id| self.hosts.refile(id, &mut self.wiring, now));
+        }
+        taken
+    }
+
+    /// An empty scheduler for a copy of a partition's cold hosts.
+    pub(crate) fn replica_of(&self, partition: Partition) -> Self {
+        let (mut replica, (recovered_at, distrust_before)) = (self.blank(u64::MAX), self.journal().doubts());
+        replica.wiring.journal.resume(Default::default(), recovered_at, distrust_before);
+        replica.wiring.ownership.hold(partition);
+        replica
+    }
+
+    /// With `only`, the URLs for other hosts are left out.
+    pub(crate) fn take_in_cold_hosts(
+        &mut self,
+        Recovered { hosts, usage, .. }: Recovered,
+        (partition, inbox): (Partition, &[Vec<u8>]),
+        only: Option<&str>,
+        now: Timestamp,
+    ) -> Result<()> {
+        let (recovered_at, distrust_before) = self.journal().doubts();
+        let leased_until = recovered_at + HEADER_LASTS;
+        let terms = Handover { their_now: now, recovered_at, leased_until, distrust_before };
+        self.hosts.bring_back((hosts, usage), terms, &mut self.wiring, now);
+        let mut act = |message: Message<'_>| match message {
+            Message::Arrival(arrival) if only.is_some_and(|name| name != arrival.host) => {}
+            message => self.act_on(partition, message, now),
+        };
+        inbox.iter().try_for_each(|chunk| for_each_message(partition, chunk, &mut act))
+    }
+
+    pub(crate) fn stop_cold_hosts(&mut self, partition: Partition, damage: &Error) {
+        self.cold.stop_for_damage(partition, damage, self.hosts.settings());
+    }
+
+    /// How many of a partition's hosts in memory have work to do soon, and how many do not.
+    pub(crate) fn count_busy_and_idle(&self, partition: Partition, now: Timestamp) -> (usize, usize) {
+        let ids = self.hosts.of_partition(partition);
+        let busy = ids.iter().filter(|&&id| self.wiring.dispatch.has_work_soon(id, now)).count();
+        (busy, ids.len() - busy)
+    }
+
+    /// See [`Turns::end_call`].
+    pub(crate) fn end_call(&mut self, brought: (usize, usize), now: Timestamp) {
+        self.turns.end_call(brought, now);
     }
 
     // Questions.
@@ -514,7 +637,12 @@ impl Scheduler {
         stats: &mut Stats,
         now: Timestamp,
     ) -> Option<usize> {
-        self.hosts.add_to_stats(blocks, stats, &self.wiring.dispatch, now)
+        let next = self.hosts.add_to_stats(blocks, stats, &self.wiring.dispatch, now);
+        if next.is_none() {
+            self.cold.add_to_stats(stats, self.settings(), now);
+            stats.count_rate_cap(self.settings().politeness.max_rate);
+        }
+        next
     }
 
     pub(crate) fn held_hosts(&self, time: Reading) -> impl Iterator<Item = HostReport> {
@@ -532,5 +660,6 @@ impl Scheduler {
     #[cfg(test)]
     pub(crate) fn check_invariants(&self, now: Timestamp) {
         self.hosts.check_invariants(&self.wiring, now);
+        self.cold.check_invariants(self.hosts.ids(|_| true).into_iter().map(|id| self.hosts.get(id)));
     }
 }

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use robots_policy::Agent;
@@ -6,6 +7,34 @@ use crate::change_rate::Schedule;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exclusion::Exclusion;
 use crate::format::current::{Limits, Politeness};
+use crate::host::seen::spill_file::SpillFile;
+
+const DEFAULT_MEMORY: usize = 480 << 20;
+/// About what a host takes in memory, with its seat and its domain, but without its URLs and marks.
+pub(crate) const BYTES_PER_HOST: usize = 600;
+
+/// The shares of the budget of memory, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MemoryShares {
+    /// Hosts, with the marks of those that are small. They may also use what `marks` leaves.
+    pub(crate) hosts: usize,
+    /// The marks that can spill.
+    pub(crate) marks: usize,
+    pub(crate) queues: usize,
+    pub(crate) rules: usize,
+}
+
+impl MemoryShares {
+    pub(crate) fn of(bytes: usize) -> Self {
+        let part = bytes / 15;
+        Self { hosts: 6 * part, marks: 3 * part, queues: 5 * part, rules: part }
+    }
+
+    /// An inbox is acted on at once, so one of more bytes gets no added URL until it has been.
+    pub(crate) fn full_inbox(self) -> u64 {
+        (self.hosts as u64 / 12).min(16 << 20)
+    }
+}
 
 impl Politeness {
     /// Each setting in which `self` differs from `other`: its name, and the two values.
@@ -64,8 +93,8 @@ pub(crate) struct Settings {
     pub(crate) max_in_flight: Option<u32>,
     pub(crate) max_queries_per_path: Option<u32>,
     pub(crate) avoids_traps: bool,
-    pub(crate) queue_memory: usize,
-    pub(crate) rules_memory: usize,
+    pub(crate) memory: MemoryShares,
+    pub(crate) spill_file: Arc<SpillFile>,
     pub(crate) takeover: Duration,
     pub(crate) has_resolver: bool,
     /// These two change while the crawl runs.
@@ -108,8 +137,8 @@ impl Settings {
             max_in_flight: None,
             max_queries_per_path: None,
             avoids_traps: false,
-            queue_memory: 160 << 20,
-            rules_memory: 32 << 20,
+            memory: MemoryShares::of(DEFAULT_MEMORY),
+            spill_file: Arc::new(SpillFile::new(std::env::temp_dir())),
             takeover: Duration::from_secs(30),
             has_resolver: false,
             exclusion: None,

@@ -10,10 +10,13 @@ use robots_policy::{Access, Timestamp};
 
 use crate::format::codec::{encode, frames};
 use crate::format::current::{
-    Change, Entry, Fate, HostRecord, Kind, LaneKey, Orders, Origin, PaceRecord, PauseCause,
+    self, Arrival, Change, Entry, Fate, HostRecord, Kind, LaneKey, Orders, Origin, PaceRecord, PauseCause,
+    Site,
 };
 use crate::format::key::Partition;
+use crate::host::intake::fingerprint_of_id;
 use crate::host::lane::Usage;
+use crate::host::queue::queued_lane;
 use crate::host::seen::{Mark, Slot, split};
 use crate::host::state::Host;
 
@@ -49,6 +52,8 @@ pub(super) struct Remains {
     entries: HashMap<(u8, Box<[u8]>), Found>,
     found: usize,
     marks: HashMap<u64, Mark>,
+    /// The numbers of the tracked URLs that were found in an inbox.
+    ids: Vec<u64>,
     /// How many URLs its record and the journal since say that it has.
     counted: u64,
 }
@@ -128,8 +133,36 @@ impl Remains {
             | Change::Pop { .. }
             | Change::Sweep { .. }
             | Change::Sorting(_)
-            | Change::Acknowledge(_) => {}
+            | Change::Acknowledge(_)
+            | Change::Deferred { .. } => {}
         }
+    }
+
+    /// Takes a URL from an inbox, unless it is known. A tracked one that is not taken can be given again.
+    pub(super) fn take_arrival(&mut self, arrival: &Arrival<'_>) {
+        if arrival.refusal.is_some() || arrival.source == current::Source::RobotsHop {
+            return;
+        }
+        let Some(origin) = self.find_or_add_origin(arrival.site) else { return };
+        if self.entries.contains_key(&(origin, arrival.entry.path.as_bytes().into())) {
+            return;
+        }
+        // The repair's own time is later, and the host then sorts what has come due.
+        let kind = arrival.trap.map_or_else(|| queued_lane(&arrival.entry, Timestamp::ZERO), Kind::SetAside);
+        self.take_entry(Source::Journal, LaneKey { origin, kind }, &encode(&arrival.entry));
+        self.ids.extend(arrival.id);
+    }
+
+    fn find_or_add_origin(&mut self, site: Site) -> Option<u8> {
+        let known = self.origins.iter().position(|origin| origin.as_ref().is_some_and(|it| it.site == site));
+        let index = known.unwrap_or_else(|| {
+            // It must not take the place of an origin that is lost.
+            let used = self.entries.keys().map(|&(origin, _)| usize::from(origin) + 1).max().unwrap_or(0);
+            self.origins.resize(self.origins.len().max(used), None);
+            self.origins.push(Some(Origin::new(site)));
+            self.origins.len() - 1
+        });
+        index.try_into().ok()
     }
 
     /// Whether it has been forgotten whole.
@@ -177,6 +210,9 @@ impl Remains {
         if lost_urls == 0 {
             let counts = self.marks.iter().filter(|(_, mark)| !mark.is_surely_of_a_url());
             counts.for_each(|(&fingerprint, mark)| apply(Change::Mark { fingerprint, mark: mark.0 }));
+        }
+        for &id in &self.ids {
+            apply(Change::Mark { fingerprint: fingerprint_of_id(id, seed), mark: Mark::tally(1).0 });
         }
         let mut entries: Vec<_> =
             self.entries.values().filter_map(|found| Some((found, self.origin_of(found)?))).collect();

@@ -5,21 +5,24 @@ use std::io;
 
 use robots_policy::Timestamp;
 
+use super::inboxes::Inboxes;
 use super::remains::Remains;
 use crate::driver::restore::resume_clock;
 use crate::error::Result;
 use crate::format::codec::encode;
-use crate::format::current::{Change, Header, NO_HOST};
+use crate::format::current::{Arrival, Change, Header, NO_HOST};
 use crate::format::envelope::unseal;
-use crate::format::key::{Content, Key};
+use crate::format::key::{Content, Key, Partition};
 use crate::host::lane::Usage;
 use crate::store::batch::Batch;
 
 const BATCH_SIZE: usize = 4 << 20;
+const UNKNOWN_HOSTS: &str = "<unknown hosts>";
 
 #[derive(Default)]
 pub(super) struct Salvage {
     hosts: BTreeMap<String, Remains>,
+    inboxes: Inboxes,
     seed: Option<u64>,
     politeness: Option<Vec<u8>>,
     notes: Vec<Vec<u8>>,
@@ -43,6 +46,10 @@ impl Salvage {
             let taken = unseal(&key, sealed).and_then(|value| salvage.take(&key, value));
             salvage.has_unreadable_records |= taken.is_err();
         }
+        let take = |arrival: &Arrival<'_>| {
+            salvage.hosts.entry(arrival.host.to_owned()).or_default().take_arrival(arrival)
+        };
+        salvage.has_unreadable_records |= salvage.inboxes.for_each_arrival(take).is_err();
         salvage
     }
 
@@ -53,6 +60,7 @@ impl Salvage {
     }
 
     fn take(&mut self, key: &Key, value: Vec<u8>) -> Result<()> {
+        let partition = || key.partition().ok_or_else(|| key.damaged("it names no partition"));
         match key.content() {
             Some(Content::Host) => self.host(key)?.take_record(key.decode(&value)?),
             Some(Content::Seen) => self.host(key)?.take_seen(value.as_chunks().0),
@@ -67,7 +75,9 @@ impl Salvage {
                 self.notes.push(value);
             }
             Some(Content::Journal) => self.take_journal_record(key, &value)?,
-            Some(Content::Robots | Content::Inbox | Content::Limits) | None => {}
+            Some(Content::Inbox) => self.inboxes.take_chunk(partition()?, value),
+            Some(Content::Cold) => self.inboxes.take_record(partition()?, key.decode(&value)?),
+            Some(Content::Robots | Content::Limits) | None => {}
         }
         Ok(())
     }
@@ -78,6 +88,9 @@ impl Salvage {
         while !value.is_empty() {
             match (key.take(&mut value)?, &mut subject) {
                 (Change::Host(name), _) => subject = Some(self.hosts.entry(name.to_owned()).or_default()),
+                (Change::Deferred { partition, effect, message }, _) => {
+                    self.inboxes.take_deferred((Partition(partition), key.sequence()), effect, message);
+                }
                 (change, Some(host)) => host.take_change(change, key.sequence()),
                 (_, None) => {}
             }
@@ -104,12 +117,16 @@ impl Salvage {
         let (seed, mut batch, mut usage) =
             (self.seed.unwrap_or_else(|| fastrand::u64(..)), Batch::default(), Usage::default());
         let mut outcome = Outcome { has_lost_notes: self.has_lost_notes, ..Outcome::default() };
+        let mut untraced = self.inboxes.urls();
         for (name, remains) in
             self.hosts.into_iter().filter(|(name, remains)| !name.is_empty() && !remains.is_nothing())
         {
             let mut rebuilt = remains.rebuild(&name, seed, now, &mut usage);
             rebuilt.host.checkpoint((0, 1), seed, &mut batch, &mut usage);
             outcome.kept_urls += rebuilt.kept_urls;
+            if self.inboxes.was_cold(&name) {
+                untraced = untraced.saturating_sub(rebuilt.kept_urls + rebuilt.lost_urls);
+            }
             outcome
                 .lost_urls
                 .extend((rebuilt.lost_urls > 0 && name != NO_HOST).then_some((name, rebuilt.lost_urls)));
@@ -118,6 +135,7 @@ impl Salvage {
                 write(&std::mem::take(&mut batch))?;
             }
         }
+        outcome.lost_urls.extend((untraced > 0).then(|| (UNKNOWN_HOSTS.to_owned(), untraced)));
         batch.put(Key::seed(), encode(&seed));
         self.politeness.into_iter().for_each(|politeness| batch.put(Key::politeness(), politeness));
         (0..).zip(self.notes).for_each(|(number, note)| batch.put(Key::note(number), note));

@@ -32,13 +32,22 @@ pub(crate) struct Delivery {
 
 impl Delivery {
     /// In the order in which they were sent.
-    pub(crate) fn for_each(&self, mut act: impl FnMut(Message<'_>)) -> Result<()> {
-        let (key, mut rest) = (Key::inbox(self.partition), &self.bytes[..]);
-        while !rest.is_empty() {
-            act(key.take(&mut rest)?);
-        }
-        Ok(())
+    pub(crate) fn for_each(&self, act: impl FnMut(Message<'_>)) -> Result<()> {
+        for_each_message(self.partition, &self.bytes, act)
     }
+}
+
+/// Decodes a run of messages for a partition.
+pub(crate) fn for_each_message(
+    partition: Partition,
+    mut run: &[u8],
+    mut act: impl FnMut(Message<'_>),
+) -> Result<()> {
+    let key = Key::inbox(partition);
+    while !run.is_empty() {
+        act(key.take(&mut run)?);
+    }
+    Ok(())
 }
 
 #[cfg(test)]

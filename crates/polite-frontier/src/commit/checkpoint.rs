@@ -1,31 +1,81 @@
-//! Cutting a commit, and choosing which hosts it checkpoints.
+//! Cutting a commit, and choosing which hosts and inboxes it checkpoints.
 
 use super::journal::Journal;
 use crate::clock::Reading;
+use crate::host_table::cold::table::ColdTable;
 use crate::host_table::table::HostTable;
 use crate::store::batch::Batch;
 
 /// In one commit, which holds the lock meanwhile.
 const MOST_CHECKPOINTS: usize = 256;
+/// One commit checkpoints at most so many inboxes for no other reason than to shorten the journal.
+const INBOXES_FOR_THE_JOURNAL: usize = 32;
 /// A journal of this size is replayed in a moment.
 const SHORT_JOURNAL: usize = 4 << 20;
 /// With less than this for each host, writing the hosts would take far longer than replaying them.
 const WORTHWHILE_TAIL: usize = 256;
 
-/// Takes all that has changed, for one atomic commit. `at_rest` promises that no grant will follow.
+/// How a commit is to be cut.
+#[derive(Clone, Copy)]
+pub(crate) struct Cut {
+    pub(crate) time: Reading,
+    /// No grant will follow.
+    pub(crate) at_rest: bool,
+    /// It is to leave nothing in the journal that an inbox needs.
+    pub(crate) empties_inbox_tails: bool,
+    /// By how many bytes hosts are over their budget, if more evictions would help.
+    pub(crate) excess_of_hosts: usize,
+}
+
+/// Takes all that has changed, for one atomic commit.
 ///
 /// A checkpoint covers the whole commit, so checkpoints are its last step.
-pub(crate) fn cut(hosts: &mut HostTable, journal: &mut Journal, time: Reading, at_rest: bool) -> Batch {
+pub(crate) fn cut(hosts: &mut HostTable, cold: &mut ColdTable, journal: &mut Journal, cut: Cut) -> Batch {
+    let shares = hosts.settings().memory;
+    checkpoint_inboxes(hosts, cold, journal, cut.empties_inbox_tails);
+    let budget = shares.queues.saturating_sub(cold.tail_bytes());
+    let is_behind = checkpoint_hosts(hosts, journal, (budget, cold.tail_bytes()));
+    let batch = journal.cut(cut.time, cut.at_rest, cold.needs());
+    if is_behind || cut.excess_of_hosts > 0 {
+        let are_queues_far_behind = is_behind && hosts.usage().tails() > budget / 8 * 7;
+        journal.continue_checkpoints(are_queues_far_behind || cut.excess_of_hosts > shares.hosts / 16);
+    }
+    batch
+}
+
+/// `tails` has the bytes that only the journal has saved.
+fn is_long(journal: &Journal, budget: usize, tails: usize) -> bool {
+    journal.kept_bytes() > budget / 8 + 3 * tails
+}
+
+fn checkpoint_inboxes(hosts: &HostTable, cold: &mut ColdTable, journal: &mut Journal, takes_all: bool) {
+    let budget = hosts.settings().memory.queues;
+    cold.checkpoint_overdue(journal);
+    while (takes_all || cold.tail_bytes() > budget / 3) && cold.checkpoint_oldest(journal) {}
+    let is_journal_long = is_long(journal, budget, hosts.usage().tails() + cold.tail_bytes());
+    let hosts_need = journal.backlog().needs().unwrap_or(u64::MAX);
+    for _ in 0..INBOXES_FOR_THE_JOURNAL {
+        if is_journal_long && cold.needs().is_some_and(|oldest| oldest <= hosts_need) {
+            cold.checkpoint_oldest(journal);
+        }
+    }
+}
+
+/// Returns whether the hosts' tails are still short of memory, though this commit has had all that it may.
+fn checkpoint_hosts(
+    hosts: &mut HostTable,
+    journal: &mut Journal,
+    (budget, inbox_tails): (usize, usize),
+) -> bool {
     for id in journal.take_overdue() {
         hosts.checkpoint(id, journal);
     }
-    let budget = hosts.settings().queue_memory;
     let is_short_of_memory = |hosts: &HostTable| hosts.usage().tails() > budget / 4 * 3;
     // Shortening the journal is not urgent, so it takes no more than its share of a commit.
     let share = 4 + journal.gathered_bytes() / 256;
     let mut done = 0;
     loop {
-        let is_journal_long = journal.kept_bytes() > budget / 8 + 3 * hosts.usage().tails();
+        let is_journal_long = is_long(journal, budget, hosts.usage().tails() + inbox_tails);
         let is_due =
             done < MOST_CHECKPOINTS && (is_short_of_memory(hosts) || is_journal_long && done < share);
         let next =
@@ -33,11 +83,7 @@ pub(crate) fn cut(hosts: &mut HostTable, journal: &mut Journal, time: Reading, a
         let Some(id) = next else { break };
         done += usize::from(hosts.checkpoint(id, journal));
     }
-    let batch = journal.cut(time, at_rest);
-    if done == MOST_CHECKPOINTS && is_short_of_memory(hosts) {
-        journal.continue_checkpoints(hosts.usage().tails() > budget / 8 * 7);
-    }
-    batch
+    done == MOST_CHECKPOINTS && is_short_of_memory(hosts)
 }
 
 /// Before a clean stop: picks some more hosts to checkpoint, if that spares the next start a long replay.

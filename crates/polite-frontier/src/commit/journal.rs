@@ -8,7 +8,7 @@ use robots_policy::Timestamp;
 use super::backlog::Backlog;
 use crate::clock::Reading;
 use crate::format::codec::{append, encode};
-use crate::format::current::{Change, Header};
+use crate::format::current::{Change, Effect, Header};
 use crate::format::key::{Key, Partition};
 use crate::host::state::HostId;
 use crate::store::batch::{Batch, ClusterWrites};
@@ -99,14 +99,28 @@ impl Journal {
     }
 
     pub(crate) fn record(&mut self, (host, name): (HostId, &str), change: &Change<'_>) {
-        if self.changes.len() >= PART {
-            self.parts.push(std::mem::replace(&mut self.changes, Vec::with_capacity(PART + 512)));
-            self.subject = None;
-        }
+        self.end_a_full_part();
         if self.subject.replace(host) != Some(host) {
             append(&mut self.changes, &Change::Host(name));
         }
         append(&mut self.changes, change);
+    }
+
+    pub(crate) fn record_deferred(&mut self, partition: Partition, effect: Effect, message: &[u8]) {
+        self.end_a_full_part();
+        append(&mut self.changes, &Change::Deferred { partition: partition.0, effect, message });
+    }
+
+    fn end_a_full_part(&mut self) {
+        if self.changes.len() >= PART {
+            self.parts.push(std::mem::replace(&mut self.changes, Vec::with_capacity(PART + 512)));
+            self.subject = None;
+        }
+    }
+
+    /// The time until which a request of a run that crashed may have been in flight, and that before which all rules are stale.
+    pub(crate) fn doubts(&self) -> (Timestamp, Timestamp) {
+        (self.recovered_at, self.distrust_before)
     }
 
     /// For a host whose record has just fallen behind. The journal is kept from here until its checkpoint.
@@ -229,10 +243,11 @@ impl Journal {
         self.kept_bytes += size;
     }
 
-    /// Closes the commit that is being gathered. `at_rest` promises that no grant will follow.
-    pub(super) fn cut(&mut self, time: Reading, at_rest: bool) -> Batch {
+    /// Closes the commit that is being gathered. `at_rest` promises that no grant will follow. `inboxes_need` is the
+    /// oldest commit that has a message for cold hosts which no chunk has.
+    pub(super) fn cut(&mut self, time: Reading, at_rest: bool, inboxes_need: Option<u64>) -> Batch {
         // The newest commit always stays, for its header.
-        let needed_from = self.dirty.needs().unwrap_or(self.sequence);
+        let needed_from = self.dirty.needs().into_iter().chain(inboxes_need).min().unwrap_or(self.sequence);
         while let Some((key, size)) = self.kept.pop_front_if(|(key, _)| key.sequence() < needed_from) {
             self.kept_bytes -= size;
             self.batch.write(key, None);
@@ -285,7 +300,7 @@ mod tests {
     fn a_record_is_deleted_only_once_its_hosts_are_checkpointed() {
         let mut journal = Journal::new(0);
         let deletes_first_record = |journal: &mut Journal| {
-            let batch = journal.cut(Reading::default(), false);
+            let batch = journal.cut(Reading::default(), false, None);
             journal.confirm();
             batch.writes.get(&Key::journal(0, 1, 0)) == Some(&None)
         };

@@ -2,15 +2,21 @@
 
 use super::journal::Replayed;
 use crate::error::{Error, Result};
+use crate::format::cold::ColdRecord;
 use crate::format::current::{Change, Header, HostRecord};
 use crate::format::key::{Content, Key, PARTITIONS, Partition};
 use crate::host::lane::Usage;
 use crate::host::state::{Host, HostId};
+use crate::host_table::cold::table::ColdTable;
 use crate::host_table::index::HostIndex;
+use crate::host_table::mark_budget::MarkBudget;
+use crate::settings::Settings;
 
 /// Hosts being read back. Give it all records of its partitions, then the journal in order.
 pub(crate) struct Recovery {
     seed: u64,
+    settings: Settings,
+    mark_budget: MarkBudget,
     /// For each partition, the first journal record that is about it.
     first_records: Vec<u64>,
     /// For each host, the last journal record that its own record covers.
@@ -27,11 +33,16 @@ pub(crate) struct Recovered {
     pub(crate) hosts: HostIndex,
     pub(crate) usage: Usage,
     pub(crate) journal: Replayed,
+    pub(crate) cold: ColdTable,
 }
 
 impl Recovery {
     /// Each partition comes with the first record of `writer`'s journal that applies to it.
-    pub(crate) fn new(seed: u64, writer: u64, partitions: &[(Partition, u64)]) -> Self {
+    pub(crate) fn new(
+        (settings, seed): (&Settings, u64),
+        writer: u64,
+        partitions: &[(Partition, u64)],
+    ) -> Self {
         let mut first_records = vec![u64::MAX; PARTITIONS];
         partitions.iter().for_each(|&(partition, first)| first_records[partition.index()] = first);
         let recovered = Recovered {
@@ -40,8 +51,10 @@ impl Recovery {
             hosts: HostIndex::default(),
             usage: Usage::default(),
             journal: Replayed::default(),
+            cold: ColdTable::default(),
         };
-        Self { seed, first_records, covered: Vec::new(), last_header: None, recovered }
+        let (settings, mark_budget) = (settings.clone(), MarkBudget::default());
+        Self { seed, settings, mark_budget, first_records, covered: Vec::new(), last_header: None, recovered }
     }
 
     pub(crate) fn last_header(&self) -> Option<Header> {
@@ -52,6 +65,15 @@ impl Recovery {
         self.recovered
     }
 
+    pub(crate) fn hosts(&self) -> &HostIndex {
+        &self.recovered.hosts
+    }
+
+    /// Takes the record of a partition's cold hosts. The journal's changes to those hosts are then skipped.
+    pub(crate) fn restore_cold(&mut self, partition: Partition, record: ColdRecord) {
+        self.recovered.cold.restore(partition, record);
+    }
+
     /// Takes a host's record or one of its fingerprint blocks.
     pub(crate) fn restore(&mut self, partition: Partition, key: &Key, value: &[u8]) -> Result<()> {
         let name = key.host_name().filter(|name| !name.is_empty());
@@ -60,7 +82,9 @@ impl Recovery {
             let (Some(id), (slots, [])) = (self.recovered.hosts.find(name), value.as_chunks()) else {
                 return Err(key.damaged("it has no host, or the wrong length"));
             };
-            self.recovered.hosts[id].restore_seen(slots);
+            self.recovered.hosts[id].restore_seen(slots, &mut self.recovered.usage);
+            let Recovered { hosts, usage, .. } = &mut self.recovered;
+            self.mark_budget.enforce(hosts, usage, self.settings.memory.marks, &self.settings);
             return Ok(());
         }
         let record: HostRecord = key.decode(value)?;
@@ -86,11 +110,19 @@ impl Recovery {
 
     pub(crate) fn replay(&mut self, key: &Key, mut value: &[u8]) -> Result<()> {
         self.recovered.journal.records.push((key.clone(), value.len()));
-        self.last_header = Some(key.take(&mut value)?);
+        let header = *self.last_header.insert(key.take(&mut value)?);
         let mut subject = None;
         while !value.is_empty() {
             match (key.take(&mut value)?, subject) {
                 (Change::Host(name), _) => subject = self.select(name, key.sequence()),
+                (Change::Deferred { partition, effect, message }, _) => {
+                    self.recovered.cold.replay(
+                        Partition(partition),
+                        key.sequence(),
+                        (message, effect),
+                        header.now,
+                    );
+                }
                 (Change::Forget { whole: true }, Some(id)) => {
                     self.recovered.hosts.vacate(id).discard(&mut self.recovered.usage);
                     subject = None;
@@ -110,7 +142,8 @@ impl Recovery {
     fn select(&mut self, name: &str, sequence: u64) -> Option<HostId> {
         let known = self.recovered.hosts.find(name);
         let partition = known.map_or_else(|| Partition::of(name), |id| self.recovered.hosts[id].partition());
-        if name.is_empty() || sequence < self.first_records[partition.index()] {
+        let is_cold = self.recovered.cold.record(partition).is_some_and(|record| !record.is_in_memory(name));
+        if name.is_empty() || is_cold || sequence < self.first_records[partition.index()] {
             return None;
         }
         let id = known.unwrap_or_else(|| self.insert(Host::new(name, partition), 0));

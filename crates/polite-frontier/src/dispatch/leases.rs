@@ -1,6 +1,6 @@
 //! The leases that are out. A host has at most one, and has one exactly while its place is `Leased`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use robots_policy::Timestamp;
@@ -36,6 +36,9 @@ pub(crate) struct Leases {
     next_hang: Timestamp,
     /// Those up to this one that the crawl does not stay alive for are asked to come back.
     last_recalled: LeaseId,
+    /// Those that have expired and have not been finished since. Their requests may still be going on.
+    late: BTreeMap<LeaseId, HostId>,
+    late_by_host: BTreeSet<(HostId, LeaseId)>,
 }
 
 impl Leases {
@@ -75,7 +78,20 @@ impl Leases {
     }
 
     pub(super) fn remove(&mut self, id: LeaseId) -> Option<Lease> {
+        if let Some(host) = self.late.remove(&id) {
+            self.late_by_host.remove(&(host, id));
+        }
         self.by_id.remove(&id)
+    }
+
+    pub(super) fn note_late(&mut self, id: LeaseId, host: HostId) {
+        self.late.insert(id, host);
+        self.late_by_host.insert((host, id));
+    }
+
+    /// Such a host must stay in memory, to rest again when that request ends.
+    pub(crate) fn has_late_request(&self, host: HostId) -> bool {
+        self.late_by_host.range((host, 0)..=(host, LeaseId::MAX)).next().is_some()
     }
 
     pub(super) fn forget_page(&mut self, host: HostId) {

@@ -17,6 +17,7 @@ pub(super) struct Places {
     ready: Line,
     /// Hosts that are busy with something that the crawl stays alive for.
     awaited: u32,
+    in_line: u32,
 }
 
 impl Places {
@@ -34,6 +35,7 @@ impl Places {
             _ => {}
         }
         recount(&mut self.awaited, old.is_busy() && old.is_awaited, new.is_busy() && new.is_awaited);
+        recount(&mut self.in_line, old.is_in_line(), new.is_in_line());
     }
 
     /// Waiting hosts, the soonest first.
@@ -57,6 +59,10 @@ impl Places {
         !self.ready.is_empty()
     }
 
+    pub(super) fn in_line(&self) -> usize {
+        self.in_line as usize
+    }
+
     pub(super) fn has_awaited_work(&self) -> bool {
         self.awaited > 0
     }
@@ -68,6 +74,7 @@ impl Places {
             assert_eq!(*list, seated(place).map(|(host, seat)| (seat.time, host)).collect(), "{place:?}");
         }
         let mut in_line = self.ready.check_invariants(seats);
+        assert_eq!(self.in_line(), seats.iter().filter(|seat| seat.is_in_line()).count());
         in_line.sort_unstable();
         assert_eq!(in_line, seated(Place::Ready).map(|(host, _)| host).collect::<Vec<_>>());
         assert_eq!(

@@ -13,7 +13,7 @@ const HEAD_START: Duration = Duration::from_secs(10);
 const BEHIND_FOLLOW_UPS: Duration = Duration::from_hours(100 * 366 * 24);
 
 /// Names a registrable domain while it has hosts in memory.
-pub(super) type DomainId = u32;
+pub(crate) type DomainId = u32;
 /// Names the hosts that share an address. Two groups whose keys collide share a limit, which errs on the
 /// polite side.
 pub(super) type AddressGroup = NonZeroU32;
@@ -52,7 +52,7 @@ pub(crate) enum Precedence {
 
 impl Precedence {
     /// The rank of whoever has waited with this precedence since then.
-    pub(super) fn rank(self, since: Timestamp) -> Rank {
+    pub(crate) fn rank(self, since: Timestamp) -> Rank {
         match self {
             Self::FollowUp => since,
             Self::Priority(priority) => {
@@ -87,6 +87,11 @@ impl Seat {
     /// Whether it has something to do before any time passes.
     pub(super) fn is_busy(&self) -> bool {
         !matches!(self.place, Place::Idle | Place::Waiting)
+    }
+
+    /// Whether it has something to do, and waits for its turn or for the store.
+    pub(super) fn is_in_line(&self) -> bool {
+        self.is_busy() && !self.holds_slot()
     }
 
     /// A look-up needs a socket, and can hang, as a request does.

@@ -13,7 +13,7 @@ pub(crate) use super::domains::{Domain, Used};
 use super::leases::{Lease, LeaseId, Leases};
 use super::limits::{RateCap, Slots};
 use super::ready::Places;
-use super::seat::{AddressGroup, Place, Precedence, Seat};
+use super::seat::{AddressGroup, DomainId, Place, Precedence, Seat};
 use crate::address::{domain_of, literal_address};
 use crate::format::current::Health;
 use crate::host::plan::Fetch;
@@ -145,8 +145,8 @@ impl Dispatch {
         self.domains.get(self.seat(host).domain)
     }
 
-    pub(crate) fn share_a_domain(&self, host: HostId, other: HostId) -> bool {
-        self.seat(host).domain == self.seat(other).domain
+    pub(crate) fn domain_id(&self, host: HostId) -> DomainId {
+        self.seat(host).domain
     }
 
     /// How many domains there are, and how many pages they have had.
@@ -161,6 +161,16 @@ impl Dispatch {
     /// Whether it waits for a reply, a read or a look-up, until which it stays where it is.
     pub(crate) fn is_engaged(&self, host: HostId) -> bool {
         matches!(self.place(host), Place::Leased | Place::Loading | Place::Resolving)
+    }
+
+    pub(crate) fn has_work_soon(&self, host: HostId, now: Timestamp) -> bool {
+        let seat = self.seat(host);
+        seat.is_busy() || seat.place == Place::Waiting && seat.time <= now + SOON
+    }
+
+    /// How many hosts have something to do, and wait for their turns or for the store.
+    pub(crate) fn hosts_in_line(&self) -> usize {
+        self.places.in_line()
     }
 
     /// Puts a host where its need says. One that was in line already keeps its time there.
@@ -320,6 +330,11 @@ impl Dispatch {
     /// Takes a lease back, if it is still out. Its host must then be filed.
     pub(crate) fn end_lease(&mut self, id: LeaseId) -> Option<Lease> {
         self.leases.remove(id)
+    }
+
+    /// For a lease that has been ended because it expired.
+    pub(crate) fn note_late(&mut self, id: LeaseId, host: HostId) {
+        self.leases.note_late(id, host);
     }
 
     pub(crate) fn leases(&self) -> &Leases {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use futures::TryFutureExt;
 
 use super::shared::{Shared, Storage};
-use super::{restore, writer};
+use super::{loading, restore, writer};
 use crate::clock::{Clock, Wall, timestamp};
 use crate::commit::journal::HEADER_LASTS;
 use crate::error::Result;
 use crate::format::codec::encode;
 use crate::format::current::{Header, Politeness};
-use crate::format::key::{Key, Partition};
+use crate::format::key::Key;
 use crate::host::state::Handover;
 use crate::scheduler::Scheduler;
 use crate::settings::Settings;
@@ -32,8 +32,7 @@ pub(super) async fn open(
         settings.politeness = saved.clone();
     }
     let seed = saved_seed.unwrap_or(new_seed);
-    let partitions: Vec<_> = Partition::all().map(|partition| (partition, 0)).collect();
-    let recovery = restore::hosts(reader, (seed, WRITER), &partitions, |_| true).await?;
+    let recovery = restore::alone(reader, (&settings, seed), WRITER).await?;
     let notes = restore::notes(reader, 0).await?;
 
     let wall_now = timestamp(wall());
@@ -51,6 +50,7 @@ pub(super) async fn open(
     };
 
     let mut scheduler = Scheduler::new(settings.clone(), settings.politeness.agent()?, seed, WRITER);
+    scheduler.allow_cold_hosts();
     scheduler.adopt(recovery.finish(), terms, now);
     let journal = scheduler.journal_mut();
     if saved_seed.is_none() {
@@ -71,7 +71,11 @@ pub(super) async fn open(
 
 pub(super) async fn run(shared: &Shared, store: &dyn Store) -> Result<()> {
     shared.update(|state, _| state.is_started = true);
-    let written = write_until_closed(shared, store).await;
+    let written = tokio::select! {
+        biased;
+        written = write_until_closed(shared, store) => written,
+        Err(failure) = loading::run(shared) => Err(failure),
+    };
     written.and(store.close().await)
 }
 
@@ -94,5 +98,5 @@ fn prepare_to_stop(scheduler: &mut Scheduler) -> bool {
         return false;
     }
     scheduler.journal_mut().request_header();
-    scheduler.shorten_journal()
+    scheduler.evict_all_if_large() || scheduler.shorten_journal()
 }

@@ -2,14 +2,40 @@
 
 use std::task::{Context, Poll};
 
+use super::loading::{Pin, bring_back_if_sound};
 use super::shared::{Shared, State};
 use crate::clock::Reading;
 use crate::error::Result;
+use crate::format::key::Partition;
 use crate::grant::Served;
 use crate::host::state::HostId;
 
-/// Sorts until the exclusion has reached these hosts, whether or not anyone asks for leases, and saves that.
-pub(crate) async fn sort(shared: &Shared, mut hosts: Vec<HostId>) -> Result<()> {
+/// Sorts until the exclusion has reached these hosts and all that are cold, whether or not anyone asks for leases, and
+/// saves that.
+pub(crate) async fn sort(shared: &Shared, hosts: Vec<HostId>) -> Result<()> {
+    let has_cold_hosts = || !shared.lock().scheduler.cold().is_empty();
+    let had_cold_hosts = has_cold_hosts();
+    sort_in_memory(shared, hosts).await?;
+    if had_cold_hosts || has_cold_hosts() {
+        for partition in Partition::all() {
+            sort_partition(shared, partition).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn sort_partition(shared: &Shared, partition: Partition) -> Result<()> {
+    let _stays = Pin::new(shared, partition);
+    if shared.look_fairly(|state, _| {
+        state.scheduler.cold().is_behind_exclusion(partition, state.scheduler.settings())
+    }) {
+        bring_back_if_sound(shared, partition).await?;
+    }
+    let hosts = shared.lock().scheduler.hosts().of_partition(partition).to_vec();
+    sort_in_memory(shared, hosts).await
+}
+
+async fn sort_in_memory(shared: &Shared, mut hosts: Vec<HostId>) -> Result<()> {
     std::future::poll_fn(|cx| shared.drive(|state, time| sort_some(state, &mut hosts, time, cx))).await?;
     shared.save(|_, _| {}).await
 }

@@ -199,10 +199,10 @@ impl Term<'_> {
     }
 
     async fn adopt(&self, mut claims: mpsc::UnboundedReceiver<Claims>) -> Result<End> {
-        let seed = self.shared.lock().scheduler.seed();
+        let (settings, seed) = self.shared.settings_and_seed();
         while let Some((partitions, told_at)) = claims.recv().await {
             for group in Group::all(partitions, PARTITIONS) {
-                let recovered = group.read(self.cluster, seed, |_| true).await?;
+                let recovered = group.read(self.cluster, (&settings, seed), |_| true).await?;
                 self.read_notes().await?;
                 self.shared.update(|state, time| {
                     state.scheduler.adopt(recovered, group.terms(told_at, time.now), time.now);

@@ -1,13 +1,17 @@
 //! Answering questions: from memory on one machine, and from a snapshot in a cluster. They run in the caller's
 //! task, and hold the lock only for moments, so that no question holds up the crawl.
 
-use super::restore::Group;
+use hashbrown::HashSet;
+
+use super::loading::Pin;
+use super::restore::{self, Group};
 use super::shared::{Shared, Storage};
 use crate::address::Address;
 use crate::clock::Reading;
 use crate::cluster::inbox::InboxRow;
 use crate::error::{Error, Result};
 use crate::format::key::{Key, Partition};
+use crate::host::report::{Outlook, host_report};
 use crate::lookup::Lookup;
 use crate::report::{Explanation, Hold, HostReport, Stats, Survey};
 use crate::scheduler::Scheduler;
@@ -38,11 +42,17 @@ pub(crate) async fn explain(shared: &Shared, address: Address) -> Result<Explana
 }
 
 async fn explain_from_memory(shared: &Shared, store: &dyn Store, address: &Address) -> Result<Explanation> {
-    let mut searches = 0;
+    let (name, mut searches) = (address.host(), 0);
+    let pin = Pin::new(shared, Partition::of(name));
+    let is_in_memory = shared.lock().scheduler.hosts().find(name).is_some();
+    let replica = if is_in_memory { None } else { pin.replica(Some(name)).await? };
     loop {
         let (mut lookup, receipt) = shared.drive(|state, time| {
             state.check_open()?;
-            Ok((state.scheduler.look_up(address, time), state.receipt()))
+            let replica = replica.as_ref().filter(|_| state.scheduler.hosts().find(name).is_none());
+            let lookup = replica.unwrap_or(&state.scheduler).look_up(address, time);
+            state.scheduler.settings().spill_file.check()?;
+            Ok((lookup, state.receipt()))
         })?;
         // What memory has handed to a commit is not in the store until that ends.
         receipt.await?;
@@ -97,10 +107,16 @@ pub(crate) fn stats(shared: &Shared) -> Stats {
 
 pub(crate) async fn survey(shared: &Shared) -> Result<Survey> {
     let mut survey = Survey::default();
-    let Storage::Cluster(cluster) = &shared.storage else {
-        survey.stats = stats(shared);
-        shared.look_fairly(|state, time| list_held_hosts(&state.scheduler, time, &mut survey.held));
-        return Ok(survey);
+    let cluster = match &shared.storage {
+        Storage::Cluster(cluster) => cluster,
+        Storage::Alone(store) => {
+            survey.stats = stats(shared);
+            if let Some(store) = store.upgrade() {
+                survey.held = held_cold_hosts(shared, &*store).await?;
+            }
+            shared.look_fairly(|state, time| list_held_hosts(&state.scheduler, time, &mut survey.held));
+            return Ok(survey);
+        }
     };
     let Snapshot { nodes, partitions, view } = snapshot(shared, &**cluster).await?;
     for group in Group::all(partitions, PARTITIONS_AT_ONCE) {
@@ -112,8 +128,30 @@ pub(crate) async fn survey(shared: &Shared) -> Result<Survey> {
     Ok(Survey { nodes, ..survey })
 }
 
+/// Some of the cold hosts that are held back, as they were when they left memory.
+async fn held_cold_hosts(shared: &Shared, store: &dyn Store) -> Result<Vec<HostReport>> {
+    let names: Vec<String> = shared.look_fairly(|state, time| {
+        let most = if state.check_open().is_ok() { MOST_HOSTS_LISTED } else { 0 };
+        state.scheduler.cold().held(time.now).take(most).map(str::to_owned).collect()
+    });
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (settings, seed) = shared.settings_and_seed();
+    shared.save(|_, _| {}).await?;
+    let (recovered, time) =
+        (restore::named_hosts(store, (&settings, seed), &names).await?, shared.clock.read());
+    let hosts = recovered.hosts.iter().map(|(_, host)| host);
+    let reports =
+        hosts.map(|host| host_report(host, &settings, Outlook::of(host, &settings, None, time.now), time));
+    Ok(reports.filter(|report| report.hold.is_some()).collect())
+}
+
 fn list_held_hosts(scheduler: &Scheduler, time: Reading, held: &mut Vec<HostReport>) {
     held.extend(scheduler.held_hosts(time).take(MOST_HOSTS_LISTED));
+    // A host may have come back into memory since it was listed as cold.
+    let mut names = HashSet::new();
+    held.retain(|host| names.insert(host.name.clone()));
     held.sort_by_key(|host| !host.hold.is_some_and(Hold::is_pause));
     held.truncate(MOST_HOSTS_LISTED);
 }
@@ -141,8 +179,11 @@ pub(super) async fn replica(
         rows.extend(more);
     }
     let has_messages = |partition| rows.iter().any(|row| row.partition == partition);
-    let recovered =
-        group.read(view, scheduler.seed(), |partition| with_seen || has_messages(partition)).await?;
+    let recovered = group
+        .read(view, (scheduler.settings(), scheduler.seed()), |partition| {
+            with_seen || has_messages(partition)
+        })
+        .await?;
     let now = shared.clock.now();
     scheduler.adopt(recovered, group.terms(told_at, now), now);
     for row in rows {

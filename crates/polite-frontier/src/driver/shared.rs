@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::redirect::KnownRedirects;
 use crate::report::Stats;
 use crate::scheduler::Scheduler;
+use crate::settings::Settings;
 use crate::store::cluster::Cluster;
 use crate::store::interface::Store;
 
@@ -40,6 +41,7 @@ pub(crate) struct Shared {
     pub(super) storage: Storage,
     pub(super) writer: Notify,
     pub(super) resolver: Notify,
+    pub(super) loader: Notify,
 }
 
 pub(crate) struct State {
@@ -188,6 +190,7 @@ impl Shared {
             storage,
             writer: Notify::new(),
             resolver: Notify::new(),
+            loader: Notify::new(),
         }
     }
 
@@ -209,6 +212,9 @@ impl Shared {
         }
         if state.scheduler.wants_addresses() {
             self.resolver.notify_one();
+        }
+        if state.scheduler.called_partition().is_some() {
+            self.loader.notify_one();
         }
         #[cfg(test)]
         if state.scheduler.settings().checks_invariants && !std::thread::panicking() {
@@ -265,6 +271,11 @@ impl Shared {
     pub(crate) async fn started(&self) -> Result<()> {
         self.wait_for(|state| (state.is_started || state.stopped.is_some()).then_some(())).await;
         self.save(|_, _| {}).await
+    }
+
+    pub(super) fn settings_and_seed(&self) -> (Settings, u64) {
+        let scheduler = &self.lock().scheduler;
+        (scheduler.settings().clone(), scheduler.seed())
     }
 
     pub(crate) fn is_cluster(&self) -> bool {

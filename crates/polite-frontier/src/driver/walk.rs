@@ -7,15 +7,17 @@ use futures::future::ready;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, SinkExt, StreamExt};
 
+use super::loading::Pin;
 use super::query::{CHUNKS_AT_ONCE, replica, snapshot};
 use super::restore::Group;
 use super::shared::{Shared, Storage};
 use crate::address::host_name;
 use crate::clock::Reading;
 use crate::error::{Error, Result};
+use crate::format::current::NO_HOST;
 use crate::format::key::Partition;
 use crate::handle::Handle;
-use crate::host::state::HostId;
+use crate::host::state::{Host, HostId};
 use crate::listing::{LaneCopy, Listed, Selection};
 use crate::report::{HostReport, UrlReport};
 use crate::scheduler::Scheduler;
@@ -28,16 +30,20 @@ const PARTITIONS_AT_ONCE: usize = 64;
 /// A host whose URLs move while they are listed is gone through this often.
 const PASSES: usize = 4;
 
-/// Some of the crawl's hosts: this process's own, or a replica of some partitions of a cluster.
+/// The hosts of some partitions.
 struct Part<'a> {
     shared: &'a Shared,
     reader: Arc<dyn Reader>,
+    partitions: Vec<Partition>,
+    /// A copy of those hosts in a cluster, and otherwise of those that are cold.
     replica: Option<Scheduler>,
+    /// On one machine, hosts may come into memory meanwhile, and are then looked at there. None leaves.
+    pin: Option<Pin<'a>>,
 }
 
 /// The parts that are still to come.
 enum Parts {
-    Own(Option<Arc<dyn Reader>>),
+    Own(Arc<dyn Reader>, std::vec::IntoIter<Partition>),
     Cluster(Arc<dyn Cluster>, std::vec::IntoIter<Group>),
 }
 
@@ -45,11 +51,16 @@ impl Parts {
     /// All of them, or only that of one host.
     async fn of(shared: &Shared, host: Option<&str>) -> Result<Self> {
         shared.lock().check_open()?;
+        let wanted = host.map(Partition::of);
+        let is_wanted = |partition: &Partition| wanted.is_none_or(|wanted| wanted == *partition);
         match &shared.storage {
-            Storage::Alone(store) => Ok(Self::Own(Some(store.upgrade().ok_or_else(Error::closed)?))),
+            Storage::Alone(store) => {
+                let partitions: Vec<_> = Partition::all().filter(is_wanted).collect();
+                Ok(Self::Own(store.upgrade().ok_or_else(Error::closed)?, partitions.into_iter()))
+            }
             Storage::Cluster(cluster) => {
                 let Snapshot { mut partitions, view, .. } = snapshot(shared, &**cluster).await?;
-                partitions.retain(|stored| host.is_none_or(|host| Partition::of(host) == stored.partition));
+                partitions.retain(|stored| is_wanted(&stored.partition));
                 Ok(Self::Cluster(view.into(), Group::all(partitions, PARTITIONS_AT_ONCE).into_iter()))
             }
         }
@@ -57,33 +68,65 @@ impl Parts {
 
     async fn next<'a>(&mut self, shared: &'a Shared, with_seen: bool) -> Result<Option<Part<'a>>> {
         match self {
-            Self::Own(reader) => Ok(reader.take().map(|reader| Part { shared, reader, replica: None })),
+            Self::Own(reader, partitions) => {
+                let Some(partition) = partitions.next() else { return Ok(None) };
+                let pin = Pin::new(shared, partition);
+                let (replica, partitions) = (pin.replica(None).await?, vec![partition]);
+                Ok(Some(Part { shared, reader: reader.clone(), partitions, replica, pin: Some(pin) }))
+            }
             Self::Cluster(view, groups) => {
                 let Some(group) = groups.next() else { return Ok(None) };
                 let replica = Some(replica(shared, &**view, &group, with_seen).await?);
-                Ok(Some(Part { shared, reader: view.clone(), replica }))
+                Ok(Some(Part {
+                    shared,
+                    reader: view.clone(),
+                    partitions: group.partitions(),
+                    replica,
+                    pin: None,
+                }))
             }
         }
     }
 }
 
 impl Part<'_> {
-    fn look<T>(&self, look: impl FnOnce(&Scheduler, Reading) -> T) -> T {
-        match &self.replica {
-            Some(replica) => look(replica, self.shared.clock.read()),
-            None => self.shared.look_fairly(|state, time| look(&state.scheduler, time)),
+    /// Gives `look` the schedulers that have its hosts, the one that knows best first.
+    fn look<T>(&self, look: impl FnOnce(&[&Scheduler], Reading) -> T) -> T {
+        if self.pin.is_none() {
+            return look(self.replica.as_ref().as_slice(), self.shared.clock.read());
         }
+        self.shared.look_fairly(|state, time| match &self.replica {
+            Some(replica) => look(&[&state.scheduler, replica], time),
+            None => look(&[&state.scheduler], time),
+        })
     }
 
-    /// What `describe` says of the next few hosts from number `first` on, which is moved past them.
-    fn next_hosts<T>(
-        &self,
-        first: &mut HostId,
-        describe: impl Fn(&Scheduler, HostId, Reading) -> T,
-    ) -> Vec<T> {
-        self.look(|scheduler, time| {
-            let ids = scheduler.hosts().starting_at(*first).take(HOSTS_AT_ONCE).map(|(id, _)| id);
-            ids.inspect(|id| *first = id + 1).map(|id| describe(scheduler, id, time)).collect()
+    fn look_at_host<T>(&self, name: &str, look: impl FnOnce(&Host, u64, Reading) -> T) -> Option<T> {
+        self.look(|schedulers, time| {
+            let (scheduler, id) = find(schedulers, name)?;
+            Some(look(scheduler.hosts().get(id), scheduler.seed(), time))
+        })
+    }
+
+    fn names(&self) -> Vec<String> {
+        let mut names: Vec<String> = self.look(|schedulers, _| {
+            let mut names = Vec::new();
+            for hosts in schedulers.iter().map(|scheduler| scheduler.hosts()) {
+                let ids = self.partitions.iter().flat_map(|&partition| hosts.of_partition(partition));
+                names.extend(ids.map(|&id| hosts.get(id).name().to_owned()));
+            }
+            names
+        });
+        names.retain(|name| name != NO_HOST);
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    fn reports(&self, names: &[String]) -> Vec<HostReport> {
+        self.look(|schedulers, time| {
+            let found = names.iter().filter_map(|name| find(schedulers, name));
+            found.map(|(scheduler, id)| scheduler.report(id, time)).collect()
         })
     }
 
@@ -95,9 +138,8 @@ impl Part<'_> {
     ) -> Result<()> {
         let mut listed = Listed::default();
         for pass in 1..=PASSES {
-            let copy = self.look(|scheduler, _| {
-                let host = scheduler.hosts().get(scheduler.hosts().find(name)?);
-                Some(host.check_whole().map(|()| (selection.lanes(host), selection.count(host))))
+            let copy = self.look_at_host(name, |host, _, _| {
+                host.check_whole().map(|()| (selection.lanes(host), selection.count(host)))
             });
             let Some((lanes, expected)) = copy.transpose()? else { break };
             if pass > 1 {
@@ -129,15 +171,17 @@ impl Part<'_> {
                 self.reader.read(&keys).await?
             };
             for part in parts.into_iter().map(Option::unwrap_or_default) {
-                let reports = self.look(|scheduler, time| {
-                    let host = scheduler.hosts().get(scheduler.hosts().find(name)?);
-                    Some(listed.take((host, scheduler.seed()), &mut lane, &part, time))
-                });
+                let reports = self
+                    .look_at_host(name, |host, seed, time| listed.take((host, seed), &mut lane, &part, time));
                 output.give(reports.unwrap_or_default()).await;
             }
         }
         Ok(())
     }
+}
+
+fn find<'a>(schedulers: &[&'a Scheduler], name: &str) -> Option<(&'a Scheduler, HostId)> {
+    schedulers.iter().find_map(|&scheduler| Some((scheduler, scheduler.hosts().find(name)?)))
 }
 
 /// Where a walk puts what it finds. It waits there for as long as the stream is not read.
@@ -165,11 +209,8 @@ pub(crate) fn hosts(handle: Handle) -> BoxStream<'static, Result<HostReport>> {
     Output::stream(|mut output| async move {
         let mut parts = Parts::of(&handle, None).await?;
         while let Some(part) = parts.next(&handle, false).await? {
-            let mut first = 0;
-            while let reports = part.next_hosts(&mut first, Scheduler::report)
-                && !reports.is_empty()
-            {
-                output.give(reports).await;
+            for names in part.names().chunks(HOSTS_AT_ONCE) {
+                output.give(part.reports(names)).await;
             }
         }
         Ok(())
@@ -181,20 +222,10 @@ pub(crate) fn urls(handle: Handle, selection: Selection) -> BoxStream<'static, R
         let only = selection.host.as_deref().map(host_name).transpose()?;
         let mut parts = Parts::of(&handle, only.as_deref()).await?;
         while let Some(mut part) = parts.next(&handle, true).await? {
-            if let Some(name) = &only {
-                part.list_host(name, &selection, &mut output).await?;
-                continue;
-            }
-            let mut first = 0;
-            while let names =
-                part.next_hosts(&mut first, |scheduler, id, _| scheduler.hosts().get(id).name().to_owned())
-                && !names.is_empty()
-            {
-                for name in names {
-                    part.list_host(&name, &selection, &mut output).await?;
-                }
+            for name in only.clone().map_or_else(|| part.names(), |name| vec![name]) {
+                part.list_host(&name, &selection, &mut output).await?;
             }
         }
-        Ok(())
+        handle.lock().scheduler.settings().spill_file.check()
     })
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use robots_policy::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use super::v1::{Digest, Header, Millis, Orders, Origin, Politeness, SeenBlocks, Site, Source};
+pub(crate) use super::v1::{Digest, Header, Millis, Orders, Origin, Politeness, Site, Source};
 
 /// The digest of a missing or empty robots.txt, of which nothing is stored.
 pub(crate) const NO_RULES: Digest = NonZeroU64::MIN;
@@ -370,6 +370,20 @@ pub(crate) struct Sorting {
     pub(crate) has_claims: bool,
 }
 
+/// Which blocks of a host's fingerprints the store holds, and how many slots are in them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SeenBlocks {
+    pub(crate) first: u32,
+    pub(crate) end: u32,
+    pub(crate) slots: u32,
+}
+
+impl SeenBlocks {
+    pub(crate) fn numbers(self) -> Range<u32> {
+        self.first..self.end
+    }
+}
+
 /// A host as of one commit.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct HostRecord {
@@ -423,6 +437,25 @@ pub(crate) enum Change<'a> {
     Sorting(Sorting),
     /// The front entry of a lane of notices is to be dropped.
     Acknowledge(LaneKey),
+    /// An encoded [`Message`] joins the inbox of a partition's cold hosts. It is no host's change.
+    Deferred {
+        partition: u16,
+        effect: Effect,
+        #[serde(with = "serde_bytes")]
+        message: &'a [u8],
+    },
+}
+
+/// What a message for a cold host is expected to do to the crawl's figures.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Effect {
+    pub(crate) is_new_host: bool,
+    /// It queues a URL, which had the fate `was`.
+    pub(crate) queues: bool,
+    pub(crate) was: Option<Fate>,
+    /// It is a URL of which that is not known.
+    pub(crate) is_unsorted: bool,
+    pub(crate) priority: Option<i8>,
 }
 
 /// A URL on its way to its host.
@@ -449,7 +482,7 @@ impl<'a> Arrival<'a> {
     }
 }
 
-/// What one node sends to a partition that another owns.
+/// What is sent to a host that is not in memory: one that is cold, or that another node owns.
 #[derive(Serialize, Deserialize)]
 #[allow(clippy::large_enum_variant, reason = "one exists only while it is encoded or acted on")]
 pub(crate) enum Message<'a> {

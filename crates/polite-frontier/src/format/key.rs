@@ -27,12 +27,13 @@ pub(crate) enum Content {
     Journal,
     Inbox,
     Limits,
+    Cold,
 }
 
 impl Content {
     pub(crate) fn of_key(key: &[u8]) -> Option<Self> {
-        use Content::{Chunk, Host, Inbox, Journal, Limits, Note, Politeness, Robots, Seed, Seen};
-        let all = [Host, Seen, Chunk, Robots, Seed, Politeness, Note, Journal, Inbox, Limits];
+        use Content::{Chunk, Cold, Host, Inbox, Journal, Limits, Note, Politeness, Robots, Seed, Seen};
+        let all = [Host, Seen, Chunk, Robots, Seed, Politeness, Note, Journal, Inbox, Limits, Cold];
         all.into_iter().find(|&content| key.get(2) == Some(&(content as u8)))
     }
 }
@@ -148,6 +149,27 @@ impl Key {
         Self::new(partition, Content::Inbox, &[])
     }
 
+    /// A chunk of the inbox of a partition's cold hosts.
+    pub(crate) fn inbox_chunk(partition: Partition, number: u32) -> Self {
+        Self::new(partition, Content::Inbox, &[&number.to_be_bytes()])
+    }
+
+    /// The record of a partition's cold hosts.
+    pub(crate) fn cold(partition: Partition) -> Self {
+        Self::new(CRAWL, Content::Cold, &[&partition.0.to_be_bytes()])
+    }
+
+    pub(crate) fn all_cold() -> Range<Self> {
+        Self::cold(Partition(0))..Self::cold(CRAWL)
+    }
+
+    /// The partition that it is in or, for the record of cold hosts, that it is about.
+    pub(crate) fn partition(&self) -> Option<Partition> {
+        let start = if self.content() == Some(Content::Cold) { 3 } else { 0 };
+        let partition = Partition(u16::from_be_bytes(*self.0.get(start..)?.first_chunk()?));
+        (partition < CRAWL).then_some(partition)
+    }
+
     /// A partition's host records and, if wanted, its fingerprints.
     pub(crate) fn hosts(partition: Partition, with_seen: bool) -> Range<Self> {
         Self::new(partition, Content::Host, &[])
@@ -192,7 +214,8 @@ impl Key {
             Some(Content::Robots) => format!("the saved robots.txt of host {host}"),
             Some(Content::Journal) => format!("the journal record of commit {}", self.sequence()),
             Some(Content::Note) => "a note".to_owned(),
-            Some(Content::Inbox) => "a batch of messages between nodes".to_owned(),
+            Some(Content::Inbox) => "a batch of messages for hosts that are not in memory".to_owned(),
+            Some(Content::Cold) => "a record of hosts that are not in memory".to_owned(),
             _ => "a record of the crawl".to_owned(),
         };
         Error::new(

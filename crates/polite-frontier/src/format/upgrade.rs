@@ -6,7 +6,7 @@ use robots_policy::Access;
 use super::codec::{append, encode, push_frame};
 use super::current::{
     Arrival, Change, Command, Entry, Fate, Header, Health, HostRecord, Kind, LaneKey, LaneRecord, Message,
-    PaceRecord, PauseCause, RobotsOutcome, Sorting, Tally,
+    PaceRecord, PauseCause, RobotsOutcome, SeenBlocks, Sorting, Tally,
 };
 use super::key::{Content, Key};
 use super::v1;
@@ -109,7 +109,7 @@ fn host(old: v1::Host) -> HostRecord {
         origins: old.profile.origins,
         orders: old.profile.orders.unwrap_or_default(),
         lanes: old.lanes.into_iter().map(lane).collect(),
-        seen: old.seen,
+        seen: SeenBlocks { first: 0, end: old.seen.blocks, slots: old.seen.slots },
         tally: Tally {
             by_fate: Fate::ALL.map(|fate| old.counts.get(fate as usize).copied().unwrap_or(0)),
             pages,

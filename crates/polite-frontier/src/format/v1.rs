@@ -110,9 +110,9 @@ pub(super) enum RobotsOutcome<'a> {
 
 /// How many blocks of a host's fingerprints the store holds, and how many slots are in them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct SeenBlocks {
-    pub(crate) blocks: u32,
-    pub(crate) slots: u32,
+pub(super) struct SeenBlocks {
+    pub(super) blocks: u32,
+    pub(super) slots: u32,
 }
 
 #[derive(Deserialize)]

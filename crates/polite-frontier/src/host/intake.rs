@@ -16,7 +16,7 @@ use crate::refusal::Refusal;
 pub(crate) enum Admission {
     New,
     Duplicate,
-    /// Sent on to the node that owns its host.
+    /// Saved for its host, which is cold or is another node's, and which will tell what it is.
     Forwarded,
     Refused(Refusal),
 }
@@ -44,9 +44,13 @@ pub(crate) fn admit(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
     admission
 }
 
+pub(crate) fn fingerprint_of_id(id: u64, seed: u64) -> u64 {
+    xxh3_64_with_seed(&id.to_le_bytes(), seed)
+}
+
 /// Marks the number of a tracked request, and returns whether it is new.
 fn take_id(edit: &mut Edit<'_>, id: u64) -> bool {
-    let key = xxh3_64_with_seed(&id.to_le_bytes(), edit.seed());
+    let key = fingerprint_of_id(id, edit.seed());
     let is_new = edit.host().mark(key).is_none();
     if is_new {
         edit.mark(key, Mark::tally(1));
@@ -74,7 +78,7 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
             Some(trap) => set_aside(edit, origin, trap, entry),
             None => edit.push(LaneKey { origin, kind: queued_lane(entry, edit.now()) }, None, entry),
         },
-        Some(mark) if is_revived(edit, (origin, fingerprint), arrival, mark.fate()) => {
+        Some(mark) if is_revived(edit, (origin, fingerprint), revival(arrival, mark.fate())) => {
             let is_counted = mark.fate().is_some_and(Fate::is_counted);
             let entry = Entry { generation: mark.number() + 1, is_counted, ..*entry };
             edit.push(LaneKey { origin, kind: queued_lane(&entry, edit.now()) }, mark.fate(), &entry);
@@ -101,29 +105,40 @@ pub(super) fn cookie_gate(fingerprint: u64) -> u64 {
     fingerprint.rotate_left(1)
 }
 
-/// Whether a known URL with this fate is queued again.
-fn is_revived(
-    edit: &Edit<'_>,
-    (origin, fingerprint): (u8, u64),
-    arrival: &Arrival<'_>,
-    fate: Option<Fate>,
-) -> bool {
-    let Arrival { source, trap, entry, .. } = arrival;
+/// Whether a known URL is queued again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Revival {
+    Yes,
+    No,
+    /// The site may send us there for a cookie, which a restart or its expiry has cost us.
+    IfCookieGate,
+    /// Nothing else would make the rules be read again, if no other URL is queued.
+    IfRulesAreStale,
+}
+
+/// For an arrival of a URL that has this fate.
+pub(crate) fn revival(Arrival { source, trap, entry, .. }: &Arrival<'_>, fate: Option<Fate>) -> Revival {
+    let shows_no_trap = trap.is_none() && entry.lineage.is_none_or(|lineage| lineage.repeats == 0);
     match (source, fate) {
-        (_, Some(Fate::Queued)) => false,
         // A way to it that shows no sign of a trap is as good as an operator's word.
-        (_, Some(Fate::SetAside)) => {
-            trap.is_none() && entry.lineage.is_none_or(|lineage| lineage.repeats == 0)
-        }
-        // The site sends us there for a cookie, which a restart or its expiry has cost us.
-        (Source::Link, Some(Fate::Done)) if entry.hops > 0 => {
+        (_, Some(Fate::SetAside)) if shows_no_trap => Revival::Yes,
+        (_, Some(Fate::Queued | Fate::SetAside)) => Revival::No,
+        (Source::Link, Some(Fate::Done)) if entry.hops > 0 => Revival::IfCookieGate,
+        (Source::Link, _) => Revival::No,
+        (Source::Again, _) | (_, Some(Fate::Unreachable)) => Revival::Yes,
+        (_, Some(Fate::Denied)) => Revival::IfRulesAreStale,
+        _ => Revival::No,
+    }
+}
+
+fn is_revived(edit: &Edit<'_>, (origin, fingerprint): (u8, u64), revival: Revival) -> bool {
+    match revival {
+        Revival::Yes => true,
+        Revival::No => false,
+        Revival::IfCookieGate => {
             edit.host().mark(cookie_gate(fingerprint)).is_some_and(|mark| mark.number() > 0)
         }
-        (Source::Link, _) => false,
-        (Source::Again, _) | (_, Some(Fate::Unreachable)) => true,
-        // Nothing else would make the rules be read again, if no other URL is queued.
-        (_, Some(Fate::Denied)) => edit.host().origin(origin).access.standing(edit.now()) == Standing::Stale,
-        _ => false,
+        Revival::IfRulesAreStale => edit.host().origin(origin).access.standing(edit.now()) == Standing::Stale,
     }
 }
 

@@ -4,17 +4,19 @@ use std::ops::Range;
 
 use robots_policy::Timestamp;
 
+use super::seen::table::MarkBytes;
 use crate::format::codec::{frames, push_frame, split_frame};
 use crate::format::current::{Entry, LaneKey, LaneRecord};
 
 /// Large enough to make a key's overhead small, and small enough to read for one URL.
 const CHUNK_SIZE: usize = 16 * 1024;
 
-/// The memory that some lanes hold. Only lanes change it.
+/// The memory that some hosts' lanes and marks hold. Only they change it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Usage {
     tails: usize,
     heads: usize,
+    pub(crate) marks: MarkBytes,
 }
 
 impl Usage {
@@ -31,6 +33,7 @@ impl Usage {
     pub(crate) fn add(&mut self, other: Self) {
         self.tails += other.tails;
         self.heads += other.heads;
+        self.marks.add(other.marks);
     }
 }
 
@@ -111,6 +114,7 @@ impl Lane {
         self.buffers.as_ref().map_or_else(Usage::default, |buffers| Usage {
             tails: size_of::<Buffers>() + buffers.tail.bytes.capacity(),
             heads: buffers.head.bytes.capacity(),
+            marks: MarkBytes::default(),
         })
     }
 

@@ -2,8 +2,9 @@
 
 use super::edit::Edit;
 use crate::format::codec::encode;
-use crate::format::current::{Entry, Kind, LaneKey, SavedReason, Site};
+use crate::format::current::{Arrival, Entry, Kind, LaneKey, SavedReason, Site};
 use crate::notice::{Notice, Reason};
+use crate::notice_queues::NoticeQueues;
 
 /// A host has one such lane, whatever the URLs' origins.
 pub(super) const NOTICES: LaneKey = LaneKey { origin: 0, kind: Kind::Notices };
@@ -18,6 +19,11 @@ pub(super) fn notify(edit: &mut Edit<'_>, site: Site, entry: &Entry<'_>, reason:
     }
     let (host, notices) = edit.host_and_notices();
     notices.post(|| notice(site.url(host.name(), entry.path), entry, reason));
+}
+
+/// For an arrival that is known to be a duplicate without its host, and is not tracked.
+pub(crate) fn post_duplicate(notices: &mut NoticeQueues, Arrival { host, site, entry, .. }: &Arrival<'_>) {
+    notices.post(|| notice(site.url(host, entry.path), entry, &SavedReason::Duplicate));
 }
 
 pub(super) fn save(edit: &mut Edit<'_>, url: &str, entry: &Entry<'_>, reason: &SavedReason<'_>) {

@@ -7,7 +7,7 @@ use robots_policy::{Access, Rules, Standing, Timestamp};
 use crate::format::current::{Digest, NO_RULES, Origin, Politeness, Site};
 
 impl Origin {
-    pub(super) fn new(site: Site) -> Self {
+    pub(crate) fn new(site: Site) -> Self {
         Self {
             site,
             access: Access::Unknown,

@@ -14,7 +14,7 @@ pub(super) fn due_lane(entry: &Entry<'_>) -> Kind {
 ///
 /// Slots of time are a quarter to an eighth as wide as they are far off, and are sorted into narrower ones
 /// when their first URL comes due. So any mix of times needs few lanes, and few moves for each URL.
-pub(super) fn queued_lane(entry: &Entry<'_>, now: Timestamp) -> Kind {
+pub(crate) fn queued_lane(entry: &Entry<'_>, now: Timestamp) -> Kind {
     if Timestamp::from(entry.time) <= now {
         return due_lane(entry);
     }

@@ -47,6 +47,12 @@ impl Outlook {
         }
     }
 
+    /// An embargo may end at any moment, so it gives no least time.
+    pub(crate) fn has_fetchable_urls(self, host: &Host) -> bool {
+        let has_no_end = self.next_fetch == Timestamp::MAX || self.hold == Some(Hold::Embargo);
+        !has_no_end && host.queue().count(Fate::Queued) > 0
+    }
+
     /// When the hold may end or become another, by the passing of time alone.
     pub(crate) fn changes_at(self, host: &Host, now: Timestamp) -> Timestamp {
         // An embargo has several deadlines, and few hosts have one.

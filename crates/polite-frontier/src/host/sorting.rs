@@ -42,6 +42,12 @@ pub(crate) fn awaits_exclusion(host: &Host, settings: &Settings) -> bool {
     is_behind_exclusion(host, settings) || host.queue().lanes().iter().any(is_being_sorted)
 }
 
+/// Whether the exclusion of this version has reached all of the host's URLs.
+pub(crate) fn sorted_by(host: &Host, version: u32) -> bool {
+    let mut bound = host.queue().lanes().iter().filter(|lane| is_bound_by_exclusion(lane.key()));
+    bound.all(|lane| host.sorting().excluded_by == version && !is_being_sorted(lane))
+}
+
 pub(super) fn is_excluded(host: &Host, settings: &Settings, lane: LaneKey, entry: &Entry<'_>) -> bool {
     let candidate = || Candidate { host: host.name(), site: host.origin(lane.origin).site, entry };
     settings.exclusion.as_ref().is_some_and(|exclusion| (exclusion.matches)(&candidate()))

@@ -1,5 +1,6 @@
 //! All that is known of one host name. Its fields are kept narrow, since there may be millions.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use robots_policy::Timestamp;
@@ -7,6 +8,8 @@ use robots_policy::Timestamp;
 use super::lane::{Lane, Usage};
 use super::pace::Pace;
 use super::queue::Queue;
+use super::seen::spill_file::SpillFile;
+use super::seen::table::MarkTable;
 use super::seen::{Mark, Seen, Slot, fingerprint};
 use crate::clock::translate;
 use crate::error::Error;
@@ -111,8 +114,17 @@ impl Host {
         Some(host)
     }
 
-    pub(crate) fn restore_seen(&mut self, block: &[Slot]) {
-        self.seen.load(block);
+    pub(crate) fn restore_seen(&mut self, block: &[Slot], usage: &mut Usage) {
+        self.seen.table_mut().load(block, &mut usage.marks);
+    }
+
+    pub(crate) fn marks(&self) -> &MarkTable {
+        self.seen.table()
+    }
+
+    /// See [`MarkTable::spill`].
+    pub(crate) fn spill_marks(&mut self, file: &Arc<SpillFile>, usage: &mut Usage) -> bool {
+        self.seen.table_mut().spill(file, &mut usage.marks)
     }
 
     /// Makes one change, live or in a replay. `false` if the change is malformed.
@@ -121,7 +133,7 @@ impl Host {
     /// are not there. Such changes are skipped.
     pub(crate) fn apply(&mut self, change: &Change<'_>, seed: u64, usage: &mut Usage) -> bool {
         match *change {
-            Change::Host(_) => {}
+            Change::Host(_) | Change::Deferred { .. } => {}
             Change::Origin(index, ref origin) => self.set_origin(index.into(), origin.clone()),
             Change::Pace(record) => self.pace.set(record),
             Change::Orders(orders) => self.set_orders(orders),
@@ -135,9 +147,12 @@ impl Host {
                     lane.begin_sweep(requeue);
                 }
             }
-            Change::Mark { fingerprint, mark } => self.seen.set_loose(fingerprint, Mark(mark)),
+            Change::Mark { fingerprint, mark } => {
+                self.seen.set_loose(fingerprint, Mark(mark), &mut usage.marks)
+            }
             Change::Forget { .. } => {
                 self.queue.forget_urls(usage);
+                self.seen.table_mut().clear(&mut usage.marks);
                 (self.seen, self.is_damaged) = (Seen::default(), false);
             }
             Change::Sorting(sorting) => self.sorting = sorting,
@@ -159,7 +174,8 @@ impl Host {
     ) {
         let Some(origin) = self.origins.get(usize::from(lane.origin)) else { return };
         if let Some(fate) = lane.kind.fate() {
-            self.seen.set(fingerprint(seed, origin.site, entry.path), Mark::of(fate, entry));
+            let fingerprint = fingerprint(seed, origin.site, entry.path);
+            self.seen.table_mut().set(fingerprint, Mark::of(fate, entry), &mut usage.marks);
         }
         self.queue.push(lane, was, entry, bytes, usage);
     }
@@ -205,6 +221,14 @@ impl Host {
         &mut self.recent
     }
 
+    pub(crate) fn has_notice_out(&self) -> bool {
+        self.recent.is_notice_out
+    }
+
+    pub(crate) fn has_unused_copy(&self) -> bool {
+        self.recent.unused_copy.is_some()
+    }
+
     pub(super) fn sorting(&self) -> Sorting {
         self.sorting
     }
@@ -243,7 +267,7 @@ impl Host {
     }
 
     pub(super) fn mark(&self, fingerprint: u64) -> Option<Mark> {
-        self.seen.get(fingerprint)
+        self.marks().get(fingerprint)
     }
 
     pub(crate) fn mark_of(&self, seed: u64, origin: u8, path: &str) -> Option<Mark> {
@@ -277,7 +301,11 @@ impl Host {
     pub(super) fn url_keys(&self) -> impl Iterator<Item = Key> {
         let lanes = self.queue.lanes().iter().filter(|lane| lane.key().kind != Kind::RobotsHop);
         let chunks = lanes.flat_map(|lane| lane.chunks().map(|number| self.chunk_key(lane.key(), number)));
-        chunks.chain((0..self.seen.stored().blocks).map(|block| Key::seen(self.partition, &self.name, block)))
+        chunks.chain(self.seen_keys())
+    }
+
+    pub(crate) fn seen_keys(&self) -> impl Iterator<Item = Key> {
+        self.seen.stored().numbers().map(|block| Key::seen(self.partition, &self.name, block))
     }
 
     /// The longest of every delay that anyone asks for.
@@ -416,6 +444,7 @@ impl Host {
     /// Gives back the memory of a host that leaves.
     pub(crate) fn discard(mut self, usage: &mut Usage) {
         self.queue.remove_lanes(|_| true, usage);
+        self.seen.table_mut().clear(&mut usage.marks);
     }
 
     /// The journal's header saves this for all hosts at once.
@@ -452,7 +481,7 @@ impl Host {
         skew > WORTH_SAVING || !skew.is_zero() && waits || owes_a_rest && delay > WORTH_SAVING
     }
 
-    /// Returns the memory that its lanes hold.
+    /// Returns the memory that its lanes and marks hold.
     #[cfg(test)]
     pub(crate) fn check_invariants(&self) -> Usage {
         for lane in self.queue.lanes() {
@@ -463,6 +492,8 @@ impl Host {
             );
             assert!(self.is_dirty || lane.tail().is_empty(), "{} is clean with an unsaved tail", self.name);
         }
-        self.queue.check_invariants()
+        let mut usage = self.queue.check_invariants();
+        usage.marks = self.marks().bytes();
+        usage
     }
 }

@@ -11,7 +11,7 @@ use robots_policy::Timestamp;
 use crate::format::current::{Fate, Tally};
 use crate::host::report::{Outlook, counts, time_after_next_fetch};
 use crate::host::state::{Host, HostId};
-use crate::report::{Counts, Hold, Stats};
+use crate::report::{Counts, Stats};
 use crate::settings::Settings;
 
 const HOSTS_PER_BLOCK: u32 = 64;
@@ -60,9 +60,7 @@ impl Block {
                 Some(Held::Waiting) => block.waiting += 1,
                 None => {}
             }
-            // An embargo may end at any moment, so it gives no least time.
-            let has_no_end = outlook.next_fetch == Timestamp::MAX || outlook.hold == Some(Hold::Embargo);
-            if has_no_end || host.queue().count(Fate::Queued) == 0 {
+            if !outlook.has_fetchable_urls(host) {
                 continue;
             }
             block.fetchable += u64::from(host.queue().count(Fate::Queued));

@@ -1,10 +1,11 @@
-//! The hosts in memory, by number and by name.
+//! The hosts in memory, by number, by name and by partition.
 
 use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut, Range};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
+use crate::format::key::Partition;
 use crate::host::state::{Host, HostId};
 
 /// A vacated slot holds a host with no name and no work, so a stale number is harmless.
@@ -14,6 +15,9 @@ pub(crate) struct HostIndex {
     by_name: HashTable<HostId>,
     hasher: DefaultHashBuilder,
     free: Vec<HostId>,
+    by_partition: Vec<Vec<HostId>>,
+    /// By host, its place in its partition's list.
+    places: Vec<u32>,
 }
 
 impl HostIndex {
@@ -24,8 +28,13 @@ impl HostIndex {
     pub(crate) fn insert(&mut self, host: Host) -> HostId {
         let id = self.free.pop().unwrap_or_else(|| {
             self.slots.push(Host::default());
+            self.places.push(0);
             (self.slots.len() - 1) as HostId
         });
+        let partition = host.partition().index();
+        self.by_partition.resize_with(self.by_partition.len().max(partition + 1), Vec::new);
+        self.places[id as usize] = self.by_partition[partition].len() as u32;
+        self.by_partition[partition].push(id);
         self[id] = host;
         let hash = |&id: &HostId| self.hasher.hash_one(self.slots[id as usize].name());
         self.by_name.insert_unique(hash(&id), id, hash);
@@ -38,6 +47,10 @@ impl HostIndex {
             self.by_name.find_entry(self.hasher.hash_one(self[id].name()), |&other| other == id)
         {
             entry.remove();
+            let list = &mut self.by_partition[self.slots[id as usize].partition().index()];
+            let place = self.places[id as usize];
+            list.swap_remove(place as usize);
+            list.get(place as usize).inspect(|&&moved| self.places[moved as usize] = place);
         }
         std::mem::take(&mut self[id])
     }
@@ -63,6 +76,10 @@ impl HostIndex {
         (ids.start..ids.end.min(self.end()))
             .map(|id| (id, &self[id]))
             .filter(|(_, host)| !host.name().is_empty())
+    }
+
+    pub(crate) fn of_partition(&self, partition: Partition) -> &[HostId] {
+        self.by_partition.get(partition.index()).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn ids(&self, wanted: impl Fn(&Host) -> bool) -> Vec<HostId> {

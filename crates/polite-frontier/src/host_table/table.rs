@@ -9,6 +9,7 @@ use robots_policy::Timestamp;
 use super::census::{Block, Census, Held};
 use super::domain_limits::{self, TakeoverWarnings};
 use super::index::HostIndex;
+use super::mark_budget::MarkBudget;
 use crate::clock::Reading;
 use crate::cluster::ownership::Ownership;
 use crate::commit::journal::Journal;
@@ -16,6 +17,7 @@ use crate::dispatch::seat::Precedence;
 use crate::dispatch::turns::{Dispatch, Filing, Need, Used};
 use crate::error::Error;
 use crate::format::current::{Kind, LaneKey, NO_HOST, Tally};
+use crate::format::key::Partition;
 use crate::host::edit::{Edit, Environment, Outputs, Scratch};
 use crate::host::lane::Usage;
 use crate::host::plan::{Fetch, Plan, Step};
@@ -44,6 +46,7 @@ pub(crate) struct HostTable {
     usage: Usage,
     /// Hosts that hold a copy of a chunk, the oldest first.
     with_heads: VecDeque<HostId>,
+    mark_budget: MarkBudget,
     census: Census,
     warnings: TakeoverWarnings,
     scratch: Scratch,
@@ -60,6 +63,7 @@ impl HostTable {
             environment: Environment { settings, seed, limiter_clock: LimiterClock::default() },
             usage: Usage::default(),
             with_heads: VecDeque::new(),
+            mark_budget: MarkBudget::default(),
             census: Census::default(),
             warnings: TakeoverWarnings::default(),
             scratch: Scratch::default(),
@@ -100,9 +104,12 @@ impl HostTable {
         self.hosts.ids(is_wanted)
     }
 
-    /// The hosts from number `first` on.
-    pub(crate) fn starting_at(&self, first: HostId) -> impl Iterator<Item = (HostId, &Host)> {
-        self.hosts.range(first..HostId::MAX).filter(|(_, host)| host.name() != NO_HOST)
+    pub(crate) fn len(&self) -> usize {
+        self.hosts.len()
+    }
+
+    pub(crate) fn of_partition(&self, partition: Partition) -> &[HostId] {
+        self.hosts.of_partition(partition)
     }
 
     /// Changes a host. Afterwards the change is in the journal, and the host is where its plan says.
@@ -149,8 +156,8 @@ impl HostTable {
         self.census.outdate_all();
         // A limit that is reached is found at each host's next turn. One is lifted only by an operator.
         if after.pages < before.pages || before.is_contacted && !after.is_contacted {
-            for other in self.hosts.ids(|host| host.partition() == self.hosts[id].partition()) {
-                if other != id && wiring.dispatch.share_a_domain(id, other) {
+            for &other in self.of_partition(self.hosts[id].partition()) {
+                if other != id && wiring.dispatch.domain_id(other) == wiring.dispatch.domain_id(id) {
                     self.refile(other, wiring, now);
                 }
             }
@@ -250,6 +257,27 @@ impl HostTable {
         (self.hosts, self.usage) = (hosts, usage);
         let ids = self.ids(|_| true);
         ids.iter().for_each(|&id| self.register(id, &mut wiring.dispatch));
+        self.take_over_own(ids, terms, wiring, now);
+    }
+
+    /// Takes on cold hosts, which have no changes in the journal.
+    pub(crate) fn bring_back(
+        &mut self,
+        (hosts, usage): (HostIndex, Usage),
+        terms: Handover,
+        wiring: &mut Wiring,
+        now: Timestamp,
+    ) {
+        let ids = self.insert_all(hosts, usage, &mut wiring.dispatch);
+        self.take_over_own(ids, terms, wiring, now);
+    }
+
+    fn insert_all(&mut self, mut hosts: HostIndex, usage: Usage, dispatch: &mut Dispatch) -> Vec<HostId> {
+        self.usage.add(usage);
+        hosts.ids(|_| true).into_iter().map(|id| self.insert(hosts.vacate(id), dispatch)).collect()
+    }
+
+    fn take_over_own(&mut self, ids: Vec<HostId>, terms: Handover, wiring: &mut Wiring, now: Timestamp) {
         for id in ids {
             if self.take_over(id, terms, now) {
                 self.edit(id, wiring, now, |edit| edit.save_times());
@@ -261,17 +289,13 @@ impl HostTable {
     /// Takes on another node's hosts. Its journal is read only once, so what that held is checkpointed.
     pub(crate) fn adopt(
         &mut self,
-        mut hosts: HostIndex,
+        hosts: HostIndex,
         usage: Usage,
         terms: Handover,
         wiring: &mut Wiring,
         now: Timestamp,
     ) {
-        self.usage.add(usage);
-        let theirs = hosts.ids(|_| true);
-        let ids: Vec<_> =
-            theirs.into_iter().map(|id| self.insert(hosts.vacate(id), &mut wiring.dispatch)).collect();
-        for id in ids {
+        for id in self.insert_all(hosts, usage, &mut wiring.dispatch) {
             let is_altered = self.take_over(id, terms, now);
             let host = &mut self.hosts[id];
             if is_altered || host.is_dirty() {
@@ -351,7 +375,7 @@ impl HostTable {
         for _ in SPARED..self.with_heads.len() {
             // Heads that were used up leave stale numbers behind, which must not pile up.
             let is_overlong = self.with_heads.len() > 2 * self.hosts.len();
-            let is_over_budget = self.usage.total() > self.settings().queue_memory;
+            let is_over_budget = self.usage.total() > self.settings().memory.queues;
             let Some(id) = self.with_heads.pop_front_if(|_| is_over_budget || is_overlong) else { return };
             let host = &mut self.hosts[id];
             if host.pace().record().is_in_flight {
@@ -362,6 +386,11 @@ impl HostTable {
         }
     }
 
+    /// Spills marks until those that can spill take no more than `most` bytes.
+    pub(crate) fn spill_marks(&mut self, most: usize) {
+        self.mark_budget.enforce(&mut self.hosts, &mut self.usage, most, &self.environment.settings);
+    }
+
     /// Makes all rules stale, when their age can no longer be trusted.
     pub(crate) fn distrust_rules(&mut self, journal: &mut Journal, now: Timestamp) {
         journal.distrust_rules_before(now);
@@ -370,7 +399,7 @@ impl HostTable {
         }
     }
 
-    fn outlook(&self, id: HostId, dispatch: &Dispatch, now: Timestamp) -> Outlook {
+    pub(crate) fn outlook(&self, id: HostId, dispatch: &Dispatch, now: Timestamp) -> Outlook {
         Outlook::of(&self.hosts[id], self.settings(), self.domain_limit(id, dispatch), now)
     }
 
@@ -401,10 +430,6 @@ impl HostTable {
             stats.hosts += self.hosts.len() as u64 - u64::from(self.find(NO_HOST).is_some());
             stats.saved_notices += self.census.notices();
             stats.in_flight += dispatch.leases().len() as u64;
-            if let Some(rate) = self.settings().politeness.max_rate {
-                let at_the_cap = Duration::try_from_secs_f64(stats.fetchable.saturating_sub(1) as f64 / rate);
-                stats.time_left = stats.time_left.max(at_the_cap.unwrap_or(Duration::MAX));
-            }
         }
         next
     }

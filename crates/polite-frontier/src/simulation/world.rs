@@ -97,6 +97,11 @@ impl World {
         };
         let queue_memory = if is_large { 0 } else { [0, 500, 4000, 1 << 20][random.usize(..4)] };
         let mut builder = builder(terms).queue_memory(queue_memory);
+        // In half of the worlds, hosts and marks leave memory too. A few hosts fit, or none.
+        if seed % 2 == 1 {
+            let shares = &mut builder.settings.memory;
+            (shares.hosts, shares.marks) = (seed as usize / 2 % 4 * hosts * 400, seed as usize % 3 * 200);
+        }
         // Each host is a domain of its own, so the two limits must act alike.
         let settings = &mut builder.settings;
         *(if random.bool() {

@@ -95,9 +95,14 @@ impl Postgres {
     }
 
     /// Fills a new crawl with the records of a folder, whose crawl clock `its_clock` reads.
-    pub(crate) async fn import(&self, source: &dyn Reader, its_clock: impl Fn() -> Timestamp) -> Result<()> {
+    pub(crate) async fn import(
+        &self,
+        source: &dyn Reader,
+        inbox_tails: Vec<(Partition, Vec<u8>)>,
+        its_clock: impl Fn() -> Timestamp,
+    ) -> Result<()> {
         self.upgrade().await?;
-        import::copy(source, self.data.target(), || clock(its_clock())).await
+        import::copy(source, inbox_tails, self.data.target(), || clock(its_clock())).await
     }
 }
 

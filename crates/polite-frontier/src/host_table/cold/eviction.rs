@@ -1,0 +1,208 @@
+//! Choosing which hosts leave memory.
+//!
+//! Those with nothing to do soon go first. If that is not enough, the partition that has been in memory longest gives
+//! up its busy hosts too, and so partitions take turns. A domain's hosts go or stay together, since they share limits.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use hashbrown::HashSet;
+use robots_policy::Timestamp;
+
+use super::table::{ColdTable, Leaving};
+use crate::format::key::{PARTITIONS, Partition};
+use crate::host::state::HostId;
+use crate::host_table::table::{HostTable, Wiring};
+use crate::settings::BYTES_PER_HOST;
+
+/// About so many hosts are looked at for one commit, which holds the lock meanwhile.
+const HOSTS_AT_ONCE: usize = 2048;
+/// The next search waits this long for each host that was looked at in vain.
+const WAIT_FOR_EACH_STAYING: Duration = Duration::from_micros(5);
+/// The partitions that came back last keep their busy hosts, so that each is served before it leaves.
+const SPARED: usize = 2;
+/// A host with more marks would take too long to read back each time that its partition is due.
+const MOST_MARKS: usize = 1 << 16;
+/// So would a partition with more hosts, and over a quarter of their memory. It stays, outside the budget.
+const MANY_HOSTS: usize = 1 << 16;
+
+/// Which hosts are to leave.
+#[derive(Clone, Copy, PartialEq)]
+enum Pressure {
+    /// Those with nothing to do soon.
+    Mild,
+    /// Busy ones too.
+    Severe,
+    /// All, since the crawl is closing.
+    Closing,
+}
+
+pub(crate) struct Evictor {
+    /// The one that has been in memory longest is first.
+    by_age: VecDeque<Partition>,
+    spared: VecDeque<Partition>,
+    /// Goes round the partitions under mild pressure, and once at closing.
+    hand: usize,
+    is_closing: bool,
+    next_search: Timestamp,
+}
+
+impl Default for Evictor {
+    fn default() -> Self {
+        Self {
+            by_age: Partition::all().collect(),
+            spared: VecDeque::new(),
+            hand: 0,
+            is_closing: false,
+            next_search: Timestamp::ZERO,
+        }
+    }
+}
+
+fn is_too_large(hosts: &HostTable, partition: Partition) -> bool {
+    hosts.of_partition(partition).len() > MANY_HOSTS.max(hosts.settings().memory.hosts / BYTES_PER_HOST / 4)
+}
+
+/// The bytes that hosts and marks take, and the most that they may.
+pub(super) fn memory_use(hosts: &HostTable, cold: &ColdTable) -> (usize, usize) {
+    let shares = hosts.settings().memory;
+    let used = hosts.len() * BYTES_PER_HOST + hosts.usage().marks.total() + cold.sieve_bytes().total();
+    (used, shares.hosts + shares.marks)
+}
+
+/// Keeps the marks of large hosts and of sieves within their share. If both want more, each has half.
+pub(crate) fn spill_marks(hosts: &mut HostTable, cold: &mut ColdTable) {
+    let share = hosts.settings().memory.marks;
+    hosts.spill_marks(share - cold.sieve_bytes().spillable().min(share / 2));
+    cold.spill_sieves(share - hosts.usage().marks.spillable(), hosts.settings());
+}
+
+/// How many bytes hosts are over `eighths` eighths of their budget.
+fn excess(hosts: &HostTable, cold: &ColdTable, eighths: usize) -> usize {
+    let (used, budget) = memory_use(hosts, cold);
+    let excess = used.saturating_sub(budget / 8 * eighths);
+    if excess == 0 || hosts.len() <= MANY_HOSTS {
+        return excess;
+    }
+    let too_large = Partition::all().filter(|&partition| is_too_large(hosts, partition));
+    excess.saturating_sub(too_large.map(|it| hosts.of_partition(it).len() * BYTES_PER_HOST).sum())
+}
+
+impl Evictor {
+    pub(crate) fn note_return(&mut self, partition: Partition) {
+        self.by_age.retain(|&other| other != partition);
+        self.by_age.push_back(partition);
+        self.spared.push_back(partition);
+        self.spared.drain(..self.spared.len().saturating_sub(SPARED));
+    }
+
+    /// Has the next commits evict every host of a crawl that is large, so that it opens at once. Returns whether
+    /// more commits are needed for that.
+    pub(crate) fn close(&mut self, hosts: &HostTable, cold: &ColdTable) -> bool {
+        let is_large =
+            !cold.is_empty() || excess(hosts, cold, 2) > 0 || hosts.settings().spill_file.is_used();
+        if is_large && !self.is_closing {
+            (self.is_closing, self.hand) = (true, 0);
+        }
+        self.is_closing && self.hand < PARTITIONS
+    }
+
+    pub(crate) fn is_closing(&self) -> bool {
+        self.is_closing
+    }
+
+    /// Evicts some hosts, if that is called for. The commit must then be cut, with no other change between.
+    /// Returns by how many bytes they are still over their budget, if more evictions would help.
+    pub(crate) fn run(
+        &mut self,
+        hosts: &mut HostTable,
+        cold: &mut ColdTable,
+        wiring: &mut Wiring,
+        now: Timestamp,
+    ) -> usize {
+        let (mut looked_at, mut evicted) = (0, 0);
+        for _ in 0..PARTITIONS {
+            let Some((partition, pressure)) = self.next(hosts, cold, now) else { break };
+            if cold.is_pinned(partition) || pressure != Pressure::Closing && is_too_large(hosts, partition) {
+                continue;
+            }
+            looked_at += hosts.of_partition(partition).len();
+            let (leaving, staying) = choose(hosts, wiring, (partition, pressure), now);
+            evicted += leaving.len();
+            evict(hosts, cold, wiring, (leaving, staying), now);
+            if looked_at >= HOSTS_AT_ONCE {
+                break;
+            }
+        }
+        if looked_at > 0 {
+            self.next_search = now + WAIT_FOR_EACH_STAYING * (looked_at - evicted) as u32;
+        }
+        if evicted > 0 { excess(hosts, cold, 8) } else { 0 }
+    }
+
+    fn next(&mut self, hosts: &HostTable, cold: &ColdTable, now: Timestamp) -> Option<(Partition, Pressure)> {
+        let at_hand = Partition(self.hand as u16);
+        if self.is_closing {
+            let is_done = self.hand == PARTITIONS;
+            self.hand += usize::from(!is_done);
+            return (!is_done).then_some((at_hand, Pressure::Closing));
+        }
+        if now < self.next_search || excess(hosts, cold, 7) == 0 {
+            return None;
+        }
+        if excess(hosts, cold, 8) == 0 {
+            self.hand = (self.hand + 1) % PARTITIONS;
+            return Some((at_hand, Pressure::Mild));
+        }
+        self.by_age.rotate_left(1);
+        let oldest = *self.by_age.back()?;
+        Some((oldest, if self.spared.contains(&oldest) { Pressure::Mild } else { Pressure::Severe }))
+    }
+}
+
+/// Parts a partition's hosts into those that leave and those that stay.
+fn choose(
+    hosts: &HostTable,
+    wiring: &Wiring,
+    (partition, pressure): (Partition, Pressure),
+    now: Timestamp,
+) -> (Vec<HostId>, Vec<HostId>) {
+    let (dispatch, ids) = (&wiring.dispatch, hosts.of_partition(partition));
+    let must_stay = |&id: &HostId| {
+        let (host, is_busy) = (hosts.get(id), dispatch.has_work_soon(id, now));
+        let is_awaited_here = dispatch.leases().has_late_request(id) || host.has_notice_out();
+        let is_worth_keeping = host.marks().len() > MOST_MARKS || is_busy && host.has_unused_copy();
+        dispatch.is_engaged(id)
+            || host.is_damaged()
+            || match pressure {
+                Pressure::Mild => is_awaited_here || is_worth_keeping || is_busy,
+                Pressure::Severe => is_awaited_here || is_worth_keeping,
+                Pressure::Closing => false,
+            }
+    };
+    let staying: HashSet<_> =
+        ids.iter().filter(|id| must_stay(id)).map(|&id| dispatch.domain_id(id)).collect();
+    ids.iter().partition(|&&id| !staying.contains(&dispatch.domain_id(id)))
+}
+
+fn evict(
+    hosts: &mut HostTable,
+    cold: &mut ColdTable,
+    wiring: &mut Wiring,
+    (leaving, staying): (Vec<HostId>, Vec<HostId>),
+    now: Timestamp,
+) {
+    let Some(partition) = leaving.first().map(|&id| hosts.get(id).partition()) else { return };
+    let describe = |&id: &HostId| Leaving {
+        host: hosts.get(id),
+        plan: hosts.plan(id, &wiring.dispatch, now),
+        outlook: hosts.outlook(id, &wiring.dispatch, now),
+    };
+    let in_memory = staying.iter().map(|&id| hosts.get(id).name().to_owned()).collect();
+    let environment = (hosts.settings(), hosts.environment().seed);
+    cold.take_on(partition, (leaving.iter().map(describe), in_memory), environment, now);
+    for id in leaving {
+        hosts.checkpoint(id, &mut wiring.journal);
+        hosts.evict(id, wiring, now);
+    }
+}
