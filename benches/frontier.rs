@@ -10,9 +10,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use frontier_benches::workload::{self, AT_ONCE, batches, hasty, memory};
+use frontier_benches::workload::{self, AT_ONCE, batches, disk, hasty, memory};
 use frontier_benches::{arguments, median};
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use polite_frontier::{Frontier, Lease};
 
 #[global_allocator]
@@ -127,44 +127,6 @@ fn command() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn disk(path: &Path) -> std::io::Result<u64> {
-    if path.is_dir() {
-        std::fs::read_dir(path)?.map(|entry| disk(&entry?.path())).sum()
-    } else {
-        Ok(path.metadata()?.len())
-    }
-}
-
-/// A second argument is the queues' memory in MiB.
-async fn scale() -> anyhow::Result<()> {
-    let budget = arguments().get(1).map(|given| given.parse::<usize>()).transpose()?;
-    let builder = budget.into_iter().fold(hasty(), |builder, budget| builder.queue_memory(budget << 20));
-    let mut each = Vec::new();
-    for urls in [MILLION, 10 * MILLION] {
-        let folder = tempfile::tempdir()?;
-        let frontier = builder.clone().open(&folder).await?;
-        let adding = workload::add(&frontier, batches(urls, urls / 100)).await?.as_secs_f64();
-        frontier.close().await?;
-        drop(frontier);
-        let (peak, on_disk, start) = (memory("VmHWM"), disk(folder.path())? as f64, Instant::now());
-        let frontier = hasty().open(&folder).await?;
-        let reopening = start.elapsed().as_secs_f64();
-        ensure!(frontier.close().await?.urls.queued == urls);
-        let own_bytes = (0..urls).map(|number| workload::url(number, urls / 100).len()).sum::<usize>() as f64;
-        each.push(adding / urls as f64);
-        println!(
-            "{urls} URLs: added in {adding:.1} s ({:.2} times the time per URL of 1M), peak {peak:.0} MiB, disk {:.0} bytes each \
-             ({:.2} times their own), reopened in {reopening:.2} s ({:.2} of adding), peak with that {:.0} MiB",
-            each[each.len() - 1] / each[0],
-            on_disk / urls as f64,
-            on_disk / own_bytes,
-            reopening / adding,
-            memory("VmHWM"),
-        );
-    }
-    Ok(())
-}
-
 /// Disk and memory over a long crawl: rounds of URLs that are added, finished and at last forgotten.
 async fn churn() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
@@ -185,58 +147,6 @@ async fn churn() -> anyhow::Result<()> {
             memory("VmRSS")
         );
     }
-    Ok(frontier.close().await.map(drop)?)
-}
-
-/// Ticks of 10 ms that this process has run for.
-fn cpu_ticks() -> anyhow::Result<u64> {
-    let stat = std::fs::read_to_string("/proc/self/stat")?;
-    Ok(stat
-        .rsplit(") ")
-        .take(1)
-        .flat_map(|fields| fields.split(' ').skip(11).take(2))
-        .flat_map(str::parse::<u64>)
-        .sum())
-}
-
-async fn waiting() -> anyhow::Result<()> {
-    let (folder, budget, before) = (tempfile::tempdir()?, 16 << 20, memory("VmRSS"));
-    let frontier = hasty().queue_memory(budget).rules_memory(budget).open(&folder).await?;
-    frontier.add((0..MILLION).map(|number| workload::url(number, MILLION))).await?;
-    let read = |(number, lease): (usize, Result<Lease, _>)| async move {
-        let mut random = fastrand::Rng::with_seed(number as u64);
-        let rules: String = (0..random.usize(5..40))
-            .map(|_| format!("Disallow: /section-{}/*?id={}\n", random.u16(..), random.u8(..)))
-            .collect();
-        workload::answer(
-            lease?,
-            &format!(
-                "User-agent: *\nCrawl-delay: 3600\n{rules}Sitemap: https://site{number}.com/sitemap.xml\n"
-            ),
-        )
-        .await
-    };
-    frontier
-        .leases()
-        .take(MILLION as usize)
-        .enumerate()
-        .map(read)
-        .buffer_unordered(AT_ONCE)
-        .try_collect::<()>()
-        .await?;
-    let mut leases = frontier.leases();
-    // Each host's first page is still to be judged, for which its queue and rules are read back.
-    ensure!(tokio::time::timeout(Duration::from_secs(90), leases.next()).await.is_err());
-    let ticks = cpu_ticks()?;
-    ensure!(tokio::time::timeout(Duration::from_secs(10), leases.next()).await.is_err());
-    let (idle, start) = (cpu_ticks()? - ticks, Instant::now());
-    ensure!(frontier.stats().waiting == MILLION);
-    let (counting, used) = (start.elapsed(), memory("VmRSS") - before);
-    println!(
-        "1M hosts waiting: {used:.0} MiB, or {:.0} bytes each beside 16 MiB of rules and 16 MiB of queues; \
-         {idle} ticks of CPU in 10 idle seconds; stats() takes {counting:.0?}",
-        (used - 32.0) * 1_048_576.0 / 1e6
-    );
     Ok(frontier.close().await.map(drop)?)
 }
 
@@ -263,15 +173,12 @@ async fn real_time() -> anyhow::Result<()> {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    const PARTS: [&str; 7] =
-        ["throughput", "first-page", "command", "scale", "churn", "waiting", "real-time"];
+    const PARTS: [&str; 5] = ["throughput", "first-page", "command", "churn", "real-time"];
     match arguments().first().map(String::as_str) {
         Some("throughput") => throughput().await,
         Some("first-page") => first_page().await,
         Some("command") => command(),
-        Some("scale") => scale().await,
         Some("churn") => churn().await,
-        Some("waiting") => waiting().await,
         Some("real-time") => real_time().await,
         Some(_) => bail!("the parts are {PARTS:?}"),
         None => PARTS.iter().try_for_each(|part| {

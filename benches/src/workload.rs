@@ -1,5 +1,6 @@
 //! URLs to add, and a crawler that fetches nothing.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
@@ -86,9 +87,23 @@ pub async fn drain(frontier: &Frontier, at_once: usize) -> Result<Duration, Erro
 
 /// A figure of this process from Linux's `/proc/self/status`, such as `VmHWM`, in MiB.
 pub fn memory(field: &str) -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    memory_of("self", field)
+}
+
+/// As [`memory`], for the process with this id.
+pub fn memory_of(process: &str, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
     let value = status.lines().find_map(|line| {
         line.strip_prefix(field)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse::<f64>().ok()
     });
     value.unwrap_or(f64::NAN) / 1024.0
+}
+
+/// The bytes of a file, or of all that is in a folder.
+pub fn disk(path: &Path) -> std::io::Result<u64> {
+    if path.is_dir() {
+        std::fs::read_dir(path)?.map(|entry| disk(&entry?.path())).sum()
+    } else {
+        Ok(path.metadata()?.len())
+    }
 }

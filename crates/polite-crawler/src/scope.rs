@@ -1,6 +1,7 @@
 //! Which links are followed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::hash::{BuildHasher, Hash, RandomState};
 
 use polite_frontier::Candidate;
 use regex::RegexSet;
@@ -141,6 +142,24 @@ impl Note {
     }
 }
 
+/// A set of names that keeps only a 64-bit hash of each, since a crawl may have millions of seeds' hosts.
+#[derive(Default)]
+struct Fingerprints {
+    hashes: HashSet<u64>,
+    /// Its key is secret, so no site can choose a name that passes for a seed's.
+    hasher: RandomState,
+}
+
+impl Fingerprints {
+    fn insert(&mut self, name: impl Hash) {
+        self.hashes.insert(self.hasher.hash_one(name));
+    }
+
+    fn contains(&self, name: impl Hash) -> bool {
+        self.hashes.contains(&self.hasher.hash_one(name))
+    }
+}
+
 /// What the notes add up to.
 #[derive(Default)]
 pub(crate) struct ScopeFilter {
@@ -148,10 +167,11 @@ pub(crate) struct ScopeFilter {
     link_options: LinkOptions,
     include: RegexSet,
     exclude: RegexSet,
-    /// A host with no prefixes is in scope whole.
-    roots: HashMap<Box<str>, HashSet<Box<str>>>,
-    /// Kept only under [`Scope::Domain`].
-    domains: HashSet<Box<str>>,
+    /// The seeds' hosts, and those of their domains that are not among them.
+    hosts: Fingerprints,
+    domains: Fingerprints,
+    /// Hosts with their prefixes. A host that has some is here with an empty one too, and any other is in scope whole.
+    prefixes: Fingerprints,
     exempt: HashSet<String>,
 }
 
@@ -180,7 +200,7 @@ impl ScopeFilter {
     pub(crate) fn report(&self) -> ScopeReport {
         ScopeReport {
             scope: self.scope(),
-            seed_hosts: self.roots.len() as u64,
+            seed_hosts: self.hosts.hashes.len() as u64,
             include: self.include.patterns().to_vec(),
             exclude: self.exclude.patterns().to_vec(),
             max_depth: self.bounds.max_depth,
@@ -241,8 +261,6 @@ impl ScopeFilter {
             Note::Bounds(bounds) => {
                 [self.include, self.exclude] = bounds.patterns().unwrap_or_default();
                 self.bounds = bounds;
-                let roots = self.roots.keys().filter(|_| self.scope() == Scope::Domain);
-                self.domains = roots.map(|host| domain(host).into()).collect();
             }
             Note::Roots(roots) => roots.into_iter().for_each(|(host, prefix)| self.add_root(&host, &prefix)),
             Note::LinkOptions(options) => self.link_options = options,
@@ -251,10 +269,14 @@ impl ScopeFilter {
     }
 
     fn add_root(&mut self, host: &str, prefix: &str) {
-        if self.scope() == Scope::Domain {
-            self.domains.insert(domain(host).into());
+        self.hosts.insert(host);
+        if domain(host) != host {
+            self.domains.insert(domain(host));
         }
-        self.roots.entry(host.into()).or_default().extend((!prefix.is_empty()).then(|| prefix.into()));
+        if !prefix.is_empty() {
+            self.prefixes.insert((host, ""));
+            self.prefixes.insert((host, prefix));
+        }
     }
 
     /// Takes a seed in, and returns its root if that is new and so must be saved.
@@ -267,7 +289,7 @@ impl ScopeFilter {
         let url = (self.scope() == Scope::Prefix).then(url).flatten();
         let prefix =
             url.as_ref().and_then(|url| url.path().get(..=url.path().rfind('/')?)).unwrap_or_default();
-        if self.roots.get(host).is_some_and(|prefixes| prefix.is_empty() || prefixes.contains(prefix)) {
+        if self.hosts.contains(host) && (prefix.is_empty() || self.prefixes.contains((host, prefix))) {
             return None;
         }
         self.add_root(host, prefix);
@@ -279,9 +301,12 @@ impl ScopeFilter {
         match self.scope() {
             Scope::Any => true,
             Scope::Domain => {
-                self.domains.contains(domain(host)) || self.roots.contains_key(without_www(host))
+                let domain = domain(host);
+                self.domains.contains(domain)
+                    || self.hosts.contains(domain)
+                    || self.hosts.contains(without_www(host))
             }
-            Scope::Host | Scope::Prefix => self.roots.contains_key(without_www(host)),
+            Scope::Host | Scope::Prefix => self.hosts.contains(without_www(host)),
         }
     }
 
@@ -297,13 +322,9 @@ impl ScopeFilter {
     /// Judges an http(s) link that would have this depth.
     pub(crate) fn judge(&self, url: &Url, depth: u32) -> Result<(), Dropped> {
         let (host, path) = (url.host_str().unwrap_or_default(), url.path());
-        let is_under = |prefixes: &HashSet<Box<str>>| {
-            prefixes.is_empty()
-                || path.match_indices('/').any(|(slash, _)| prefixes.contains(&path[..=slash]))
-        };
-        if !self.reaches(host)
-            || self.scope() == Scope::Prefix && !self.roots.get(without_www(host)).is_some_and(is_under)
-        {
+        let has_prefix = |prefix: &str| self.prefixes.contains((without_www(host), prefix));
+        let is_under_a_prefix = || path.match_indices('/').any(|(slash, _)| has_prefix(&path[..=slash]));
+        if !self.reaches(host) || self.scope() == Scope::Prefix && has_prefix("") && !is_under_a_prefix() {
             return Err(Dropped::OutOfScope);
         }
         if self.is_excluded(url) || !self.include.is_empty() && !self.include.is_match(url.as_str()) {
@@ -358,6 +379,6 @@ mod tests {
             filter.bounds,
             Bounds { scope, include: None, exclude, max_depth: Some(7), sitemaps: Some(false) }
         );
-        assert!(filter.exempt.contains("localhost") && filter.roots["a.com"].contains("/d/"));
+        assert!(filter.exempt.contains("localhost") && filter.prefixes.contains(("a.com", "/d/")));
     }
 }

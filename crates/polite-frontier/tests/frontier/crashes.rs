@@ -18,9 +18,9 @@ fn url(number: u64) -> String {
     format!("http://h{}.com/{number}/{:x}", number % 300, fastrand::Rng::with_seed(number).u128(..))
 }
 
-/// A budget this small keeps it spilling and loading.
+/// A budget this small keeps its queues, marks and hosts leaving memory and coming back.
 async fn open(folder: &Path) -> Result<Frontier, Error> {
-    builder().queue_memory(100_000).open(folder).await
+    builder().memory(300_000).open(folder).await
 }
 
 async fn fetch(lease: Lease, tell: impl Fn(String)) -> Result<(), Error> {

@@ -13,6 +13,7 @@ use polite_frontier::{Error, ErrorKind, Frontier, Hold, Selection, UrlState, che
 use tempfile::TempDir;
 
 use crate::folders::{copy, files};
+use crate::memory::cold_crawl;
 use crate::script::{NO_LINKS, SECOND, answer, builder, drain, page, reply, rules};
 
 const BLOCK: usize = 4096;
@@ -143,19 +144,23 @@ async fn harm_beyond_the_parity_costs_little_and_is_owned_up_to_and_every_host_t
     assert!(with_known_losses > 0);
 }
 
+/// Harms the chunk that has some text, which comes before the journal record that has it too.
+fn flip_the_first(folder: &Path, text: &[u8]) {
+    for path in segments(folder) {
+        let mut bytes = fs::read(&path).unwrap();
+        let found = bytes.windows(text.len()).position(|window| window == text);
+        found.into_iter().for_each(|at| bytes[at] ^= 1);
+        fs::write(path, bytes).unwrap();
+    }
+}
+
 #[tokio::test]
 async fn damage_to_one_hosts_data_stops_that_host_and_no_other() {
     let folder = TempDir::new().unwrap();
     let frontier = builder().queue_memory(0).open(&folder).await.unwrap();
     frontier.add(["http://hurt.com/this-very-page", "http://well.com/"]).await.unwrap();
     frontier.close().await.unwrap();
-    for path in segments(folder.path()) {
-        let mut bytes = fs::read(&path).unwrap();
-        // Its chunk comes before the journal, which has it too.
-        let found = bytes.windows(14).position(|window| window == b"this-very-page");
-        found.into_iter().for_each(|at| bytes[at] ^= 1);
-        fs::write(path, bytes).unwrap();
-    }
+    flip_the_first(folder.path(), b"this-very-page");
     let frontier = builder().open(&folder).await.unwrap();
     assert_eq!(drain(&frontier).await, ["http://well.com/"]);
     assert_eq!(frontier.host("hurt.com").await.unwrap().unwrap().hold, Some(Hold::Damaged));
@@ -163,6 +168,51 @@ async fn damage_to_one_hosts_data_stops_that_host_and_no_other() {
 
     assert!(!repair(&folder).await.unwrap().has_losses);
     assert_eq!(drain(&builder().open(&folder).await.unwrap()).await, ["http://hurt.com/this-very-page"]);
+}
+
+/// Zeroes more than the parity can mend, from this many bytes before the end of the first segment.
+fn harm_past_mending(folder: &Path, from_the_end: usize) {
+    let path = segments(folder).remove(0);
+    let mut bytes = fs::read(&path).unwrap();
+    let at = bytes.len() - from_the_end;
+    bytes[at..at + 3 * BLOCK].fill(0);
+    fs::write(&path, &bytes).unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_keeps_the_urls_of_cold_hosts_and_counts_those_that_it_cannot() {
+    let sample = TempDir::new().unwrap();
+    cold_crawl(sample.path(), 2000, 10_000).await;
+    let mut with_known_losses = 0;
+    for from_the_end in (20_000..400_000).step_by(100_000) {
+        let folder = copy_of(&sample);
+        harm_past_mending(folder.path(), from_the_end);
+        assert!(read(folder.path()).await.map_or(true, |urls| urls.len() == 10_000));
+        let checkup = repair(&folder).await.unwrap();
+        let (kept, lost) = (checkup.kept_urls, checkup.lost_urls.iter().map(|(_, urls)| urls).sum::<u64>());
+        assert_eq!(read(folder.path()).await.unwrap().len() as u64, kept);
+        assert!(kept > 9000 && kept + lost <= 10_000, "{kept} are kept, and {lost} lost");
+        with_known_losses += u32::from(lost > 0);
+    }
+    assert!(with_known_losses > 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn damage_to_an_inbox_stops_its_hosts_and_no_others() {
+    let folder = TempDir::new().unwrap();
+    let frontier = builder().memory(200).queue_memory(0).open(&folder).await.unwrap();
+    for url in ["http://hurt.com/", "http://well.com/", "http://hurt.com/this-very-page"] {
+        frontier.add([url]).await.unwrap();
+    }
+    frontier.close().await.unwrap();
+    flip_the_first(folder.path(), b"this-very-page");
+    let frontier = builder().open(&folder).await.unwrap();
+    assert_eq!(drain(&frontier).await, ["http://well.com/"]);
+    assert_eq!(frontier.explain("http://hurt.com/").await.unwrap_err().kind(), ErrorKind::Damaged);
+    assert_eq!(frontier.close().await.unwrap().damaged, 1);
+
+    assert!(!repair(&folder).await.unwrap().has_losses);
+    assert_eq!(drain(&builder().open(&folder).await.unwrap()).await.len(), 2);
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod corners;
 mod crashes;
 mod damage;
 mod folders;
+mod memory;
 mod pipeline;
 mod promises;
 mod refusals;

@@ -201,6 +201,22 @@ mod postgres {
 
     #[tokio::test]
     #[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+    async fn a_folders_cold_hosts_and_their_inboxes_migrate_whole() {
+        let (folder, crashed, database) =
+            (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap(), Database::new());
+        let frontier = builder().memory(500_000).open(&folder).await.unwrap();
+        frontier
+            .add((0..9000).map(|number| format!("http://h{}.com/{number}", number % 3000)))
+            .await
+            .unwrap();
+        copy(folder.path(), crashed.path());
+        polite_frontier::migrate(&crashed, &database.url()).await.unwrap();
+        let stats = Frontier::console().connect(&database.url()).await.unwrap().survey().await.unwrap().stats;
+        assert_eq!((stats.urls.queued, stats.hosts), (9000, 3000));
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a PostgreSQL server; see docs/testing.md"]
     async fn a_database_of_format_1_opens_whole_and_shuts_out_nodes_of_that_format() {
         let database = Database::restored_from(&fixture("format-1.dump"));
         let console = Frontier::console().connect(&database.url()).await.unwrap();
