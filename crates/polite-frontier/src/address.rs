@@ -30,7 +30,7 @@ impl Site {
 /// and without its fragment, its credentials or a dot at the end of its host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
-    /// The host, then the path and query.
+    /// The host, then the path and query, then any [variant](Self::set_variant).
     text: String,
     path_start: usize,
     pub(crate) site: Site,
@@ -98,6 +98,13 @@ impl Address {
         &self.text[self.path_start..]
     }
 
+    /// Makes it another entry than its URL. The number goes where the fragment was, so no URL can spell it and no
+    /// rule of a robots.txt sees it.
+    pub(crate) fn set_variant(&mut self, variant: u64) {
+        self.text.truncate(self.text.find('#').unwrap_or(self.text.len()));
+        let _ = write!(self.text, "#{variant:016x}");
+    }
+
     /// The path and query of `url`, which this was made of, or nothing if it spells them in their normal form.
     pub(crate) fn spelling_in<'a>(&self, url: &'a Url) -> &'a str {
         let spelt = &url[Position::BeforePath..Position::AfterQuery];
@@ -107,6 +114,11 @@ impl Address {
     pub(crate) fn url(&self) -> String {
         self.site.url(self.host(), self.path())
     }
+}
+
+/// Whether a stored path is that of a [variant](Address::set_variant).
+pub(crate) fn is_variant(path: &str) -> bool {
+    path.contains('#')
 }
 
 fn has_pair(bytes: &[u8], [first, second]: [u8; 2]) -> bool {

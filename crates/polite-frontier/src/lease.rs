@@ -43,7 +43,10 @@ fn parse_stored(url: &str) -> Result<Url> {
 
 impl Lease {
     pub(crate) fn new(handle: &Handle, grant: Grant, safe_until: Timestamp) -> Result<Self> {
-        let permit = Permit::new(handle, grant.lease, parse_stored(&grant.url)?, safe_until, grant.delay);
+        let mut url = parse_stored(&grant.url)?;
+        // It is the number of a variant, which is no part of the request.
+        url.set_fragment(None);
+        let permit = Permit::new(handle, grant.lease, url, safe_until, grant.delay);
         Ok(match grant.target {
             Target::Page(page) => Self::Page(PageLease { permit, page }),
             Target::Robots(first_url) => {

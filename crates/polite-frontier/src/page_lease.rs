@@ -94,7 +94,8 @@ impl PageLease {
     /// Whether finishing with this reply would have the URL tried again. If not, its fate is settled,
     /// and this is the moment to write it to your own output.
     pub fn will_retry(&self, reply: &Reply) -> bool {
-        reply.costs_no_try() || reply.failure().is_some() && !reply.is_final() && !self.page.is_last_try
+        let is_last_try = reply.is_final() || reply.is_last_try || self.page.is_last_try;
+        reply.costs_no_try() || reply.failure().is_some() && !is_last_try
     }
 
     /// The target, if the reply is a redirect. Give it to [`finish`](Self::finish) as a link to follow it.

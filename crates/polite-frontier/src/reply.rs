@@ -46,6 +46,8 @@ pub struct Reply {
     pub(crate) digest: Option<u64>,
     pub(crate) memo: Vec<u8>,
     pub(crate) has_changed: Option<bool>,
+    pub(crate) is_last_try: bool,
+    pub(crate) is_without_request: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -158,6 +160,20 @@ impl Reply {
     /// Without this it has, unless the answer is a 304 or repeats the last one's validators.
     pub fn changed(mut self, has_changed: bool) -> Self {
         self.has_changed = Some(has_changed);
+        self
+    }
+
+    /// Says that a page must not be tried again if this is a failure, as with a POST that may have taken effect.
+    /// Its host backs off all the same.
+    pub fn last_try(mut self) -> Self {
+        self.is_last_try = true;
+        self
+    }
+
+    /// Says that the host never saw a request, as when the answer is from your own cache. The page's fate follows
+    /// from the reply as usual, but the host gets no new rest and no back-off.
+    pub fn without_request(mut self) -> Self {
+        self.is_without_request = true;
         self
     }
 

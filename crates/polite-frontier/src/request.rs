@@ -31,7 +31,7 @@ pub struct Request {
     pub(crate) again: bool,
     pub(crate) tracking: Tracking,
     pub(crate) modified: Option<SystemTime>,
-    /// Set if it is the target of a redirect.
+    /// Set if it is the target of a redirect, or [foldable](Self::foldable).
     pub(crate) redirect: Option<Box<Redirect>>,
 }
 
@@ -43,7 +43,7 @@ pub(crate) enum Tracking {
     Inherited,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Redirect {
     /// See [`Redirected`](crate::format::current::Redirected).
     pub(crate) spelling: String,
@@ -117,6 +117,28 @@ impl Request {
     /// Its data may have 1 MiB.
     pub fn track(mut self, id: u64) -> Self {
         self.tracking = Tracking::Numbered(id);
+        self
+    }
+
+    /// Tells it from other requests for its URL, as two POSTs must be told apart. It is a duplicate only of a request
+    /// with the same URL and number, and `Clean-param` never folds it.
+    ///
+    /// Its lease has the plain URL. Everywhere else the number follows as a fragment, and
+    /// [`explain`](crate::Frontier::explain) knows only the plain URL.
+    pub fn variant(mut self, number: u64) -> Self {
+        if let Ok(address) = &mut self.address {
+            address.set_variant(number);
+        }
+        self
+    }
+
+    /// Lets `Clean-param` fold a [tracked](Self::track) request just as it folds any other.
+    ///
+    /// Without this, it is folded only into a URL that was added, so that its notice can
+    /// [name](crate::SavedNotice::duplicate_of) that URL. With it, the notice may name one that never was.
+    pub fn foldable(mut self) -> Self {
+        // It is stored as a redirect of no hops, which nothing else is.
+        self.redirect.get_or_insert_default();
         self
     }
 

@@ -11,6 +11,7 @@ use super::plan::{Fetch, source_of};
 use super::seen::Mark;
 use super::sorting;
 use super::state::Host;
+use crate::address::is_variant;
 use crate::format::current::{
     Digest, Entry, Fate, Kind, LaneKey, NO_RULES, Origin, PauseCause, SavedReason, Trap,
 };
@@ -66,7 +67,7 @@ pub(crate) fn judge(
     let (reduced, cost_of_reducing) = rules.reduce_with_cost(entry.path);
     cost = cost.saturating_add(cost_of_reducing);
     // A revisit would be its own twin, and a redirect may be a site's way of adding the parameter.
-    let may_fold = entry.generation == 0 && entry.hops == 0;
+    let may_fold = entry.generation == 0 && entry.hops == 0 && !is_variant(entry.path);
     let Some(reduced) = reduced.filter(|_| may_fold) else {
         return Judgement { ruling: Ruling::Allowed, cost };
     };
@@ -76,11 +77,17 @@ pub(crate) fn judge(
             cost = cost.saturating_add(verdict.cost());
             verdict.is_allowed()
         }
-        // The notice of a tracked URL names its twin, and an alias does not say which URL that is.
-        Some(twin) => twin.fate() == Some(Fate::Done) || twin == Mark::ALIAS && !entry.is_tracked,
+        Some(twin) => twin.fate() == Some(Fate::Done) || twin == Mark::ALIAS && !needs_a_named_twin(entry),
         None => false,
     };
     Judgement { ruling: if is_same_page { Ruling::SamePage } else { Ruling::Allowed }, cost }
+}
+
+/// The notice of a tracked URL names its twin, and an alias does not say which URL that is. A
+/// [foldable](crate::Request::foldable) one can do without.
+fn needs_a_named_twin(entry: &Entry<'_>) -> bool {
+    let is_foldable = entry.hops == 0 && entry.redirected.is_some();
+    entry.is_tracked && !is_foldable
 }
 
 /// Acts on the judgement of a page that is not being leased just now.

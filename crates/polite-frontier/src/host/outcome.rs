@@ -11,6 +11,7 @@ use super::notices::notify;
 use super::pace::HANGS_AFTER;
 use super::revisit;
 use super::seen::Mark;
+use crate::address::is_variant;
 use crate::format::current::{Entry, Fate, Health, Kind, LaneKey, Redirected, SavedReason};
 use crate::reply::{Fault, Reply};
 
@@ -42,9 +43,14 @@ pub(crate) fn end_request(edit: &mut Edit<'_>, outcome: Outcome<'_>, was_for_a_p
     let (now, reply) = (edit.now(), outcome.reply);
     edit.count_outcome();
     let pace = edit.pace_mut();
+    let last_took = Duration::from_millis(pace.record().last_took.into());
+    if reply.is_without_request {
+        // The rest after its last real request is over, and no other begins.
+        return pace.end_request(pace.record().last_end, Some(last_took));
+    }
     if reply.costs_no_try() {
         // The request may have been sent, so the host rests as long as after its last one.
-        pace.end_request(now, Some(Duration::from_millis(pace.record().last_took.into())));
+        pace.end_request(now, Some(last_took));
         if matches!(reply.fault, Some(Fault::NotSent(_))) {
             pace.not_sent(now);
         }
@@ -74,7 +80,9 @@ pub(crate) fn back_off(edit: &mut Edit<'_>, outcome: Outcome<'_>, earlier_tries:
     let (now, settings, reply) = (edit.now(), edit.settings(), outcome.reply);
     let (delay, _) = edit.host().delay(&settings.politeness);
     let pace = edit.pace_mut();
+    let is_last_try = reply.is_last_try || earlier_tries.saturating_add(1) >= settings.max_tries;
     match reply.fault {
+        _ if reply.is_without_request => {}
         _ if reply.asks_for_a_pause() => {
             pace.overloaded(now, delay, outcome.retry_after);
             if reply.is_challenge() {
@@ -84,7 +92,7 @@ pub(crate) fn back_off(edit: &mut Edit<'_>, outcome: Outcome<'_>, earlier_tries:
         Some(Fault::Abandoned | Fault::Final(_)) => {}
         _ if reply.failure().is_none() => pace.answered(now, delay, reply.status.unwrap_or(0)),
         // A page that is out of tries is no reason to keep the others waiting.
-        _ if earlier_tries.saturating_add(1) >= settings.max_tries => pace.failed(now, delay, 0),
+        _ if is_last_try => pace.failed(now, delay, 0),
         _ => pace.failed(now, delay, earlier_tries),
     }
 }
@@ -133,6 +141,7 @@ fn succeed(
     }
     if (200..300).contains(&status)
         && let Some(reduced) = rules.and_then(|rules| rules.reduce(entry.path))
+        && !is_variant(entry.path)
     {
         let alias = edit.host().fingerprint(edit.seed(), lane.origin, &reduced);
         if edit.host().mark(alias).is_none() {
@@ -154,7 +163,9 @@ fn fail(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, reply: &Reply, fa
     let failed = Entry { status, failure: &failure, tries, ..*entry };
     let (kind, reason) = match reply.fault {
         Some(Fault::Final(_)) => (Kind::Refused, SavedReason::Failed(&failure)),
-        _ if tries < edit.settings().max_tries => return edit.move_front(lane, lane.kind, &failed),
+        _ if tries < edit.settings().max_tries && !reply.is_last_try => {
+            return edit.move_front(lane, lane.kind, &failed);
+        }
         Some(Fault::Abandoned) => (Kind::Settled(Fate::Failed), SavedReason::Abandoned),
         _ => (Kind::Settled(Fate::Failed), SavedReason::Failed(&failure)),
     };
