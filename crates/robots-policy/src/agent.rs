@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Dialect;
+use crate::{Dialect, header};
 
 /// The name that a crawler answers to in robots.txt, with any names it falls back to.
 ///
@@ -23,6 +23,17 @@ impl Agent {
     /// Takes a product token: letters, digits, `_` and `-`.
     pub fn new(name: &str) -> Result<Self, InvalidAgent> {
         Ok(Self { name: product_token(name)?, fallbacks: Vec::new() })
+    }
+
+    /// Finds the crawler's name in a whole `User-Agent` header. `None` if the header names only a browser.
+    ///
+    /// ```
+    /// # use robots_policy::Agent;
+    /// let agent = Agent::from_header("Mozilla/5.0 (compatible; ExampleBot/1.0; +https://example.com/bot)");
+    /// assert_eq!(agent, Agent::new("ExampleBot").ok());
+    /// ```
+    pub fn from_header(header: &str) -> Option<Self> {
+        Self::new(header::crawler_name(header)?).ok()
     }
 
     /// Adds a name whose groups apply when no earlier name has one.
@@ -99,19 +110,10 @@ pub struct InvalidAgent {
     given: String,
 }
 
-impl InvalidAgent {
-    /// The part of a header that names the crawler: what follows `compatible;`, or else the first product.
-    fn likely_token(&self) -> Option<&str> {
-        let rest = self.given.split_once("compatible;").map_or(self.given.as_str(), |(_, rest)| rest);
-        let token = std::str::from_utf8(leading_token(rest.trim_start().as_bytes())).ok()?;
-        (!token.is_empty() && token != "Mozilla").then_some(token)
-    }
-}
-
 impl fmt::Display for InvalidAgent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "agent {:?} is not a product token (letters, digits, _ and -); ", self.given)?;
-        match self.likely_token() {
+        match header::crawler_name(&self.given) {
             Some(token) => write!(f, "pass only {token:?}"),
             None => f.write_str("pass only the crawler's name, such as \"examplebot\""),
         }

@@ -5,6 +5,7 @@ mod agent;
 mod clean_param;
 mod content_usage;
 mod dialect;
+mod header;
 mod lint;
 mod matcher;
 mod page;
