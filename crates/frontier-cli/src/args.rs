@@ -9,7 +9,6 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub(crate) use crawl::{Crawl, Scope};
 pub(crate) use groups::{Names, Network, StateArg};
-use serde::{Deserialize, Serialize};
 
 use crate::units;
 
@@ -141,7 +140,7 @@ they do. Seeds and rows are exempt.")]
     },
 }
 
-#[derive(Args, Serialize, Deserialize)]
+#[derive(Args)]
 pub(crate) struct Orders {
     /// The host name
     pub(crate) name: String,
@@ -179,7 +178,7 @@ pub(crate) struct Add {
     pub(crate) keep_scope: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Fate {
     /// Waiting or in flight
     Queued,
@@ -196,7 +195,7 @@ pub(crate) enum Fate {
     SetAside,
 }
 
-#[derive(Args, Serialize, Deserialize)]
+#[derive(Args)]
 pub(crate) struct Listing {
     /// Only the URLs with this fate; may repeat
     #[arg(long, ignore_case = true, value_delimiter = ',')]
@@ -209,7 +208,7 @@ pub(crate) struct Listing {
     pub(crate) json: bool,
 }
 
-#[derive(Args, Serialize, Deserialize)]
+#[derive(Args)]
 pub(crate) struct Patterns {
     /// Follow no link that matches; may repeat
     #[arg(long, value_name = "REGEX")]

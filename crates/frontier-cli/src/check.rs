@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use frontier_control::state::State;
 use polite_frontier::Checkup;
 use robots_policy::printable;
 
 use crate::failure::Usage;
-use crate::state::State;
 
 fn describe(checkup: &Checkup, is_repaired: bool) -> Vec<String> {
     let mut lines: Vec<_> = checkup.damage.iter().map(|damage| format!("damage: {damage}")).collect();

@@ -11,16 +11,18 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use frontier_control::query;
+use frontier_control::socket::Server;
+use frontier_control::state::State;
 use futures::future::pending;
 use polite_crawler::{Crawler, JsonLines, Kind, Record, RequestLog, Warc, parse_seed};
 use polite_frontier::Frontier;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::args::Crawl;
-use crate::control::{ControlClient, Server};
+use crate::control::ControlClient;
 use crate::failure::Usage;
 use crate::lists::List;
-use crate::state::State;
 use crate::terminal::{PROGRESS, say};
 
 /// A second signal within this time is taken for an echo of the first.
@@ -115,7 +117,7 @@ pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
     sync_log.into_iter().for_each(|sync| crawler.frontier().sync_before_commits(sync));
     tokio::spawn(signals.stop(crawler.clone()));
     let server = match &state {
-        State::Folder(folder) => Server::start(folder, crawler.clone())
+        State::Folder(folder) => Server::start(folder, query::Crawl::Crawler(crawler.clone()))
             .inspect_err(|error| tracing::warn!("commands such as status cannot reach this run: {error}"))
             .ok(),
         State::Database(_) => None,

@@ -6,15 +6,12 @@ mod check;
 mod control;
 mod crawl;
 mod failure;
-mod json;
 mod lists;
-mod prose;
+mod migrate;
 mod query;
 mod report;
 mod robots;
-mod state;
 mod terminal;
-mod text;
 mod units;
 
 use std::io::{self, Write};
@@ -36,14 +33,20 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain { state, url, robots_txt, json } => {
             control::ask_once(state.parse()?, Query::Explain { url, robots_txt, json }).await
         }
-        Command::Host { state, orders } => control::ask_once(state.parse()?, Query::Host(orders)).await,
-        Command::List { state, listing } => control::ask_once(state.parse()?, Query::List(listing)).await,
-        Command::Scope { state, patterns } => control::ask_once(state.parse()?, Query::Scope(patterns)).await,
+        Command::Host { state, orders } => {
+            control::ask_once(state.parse()?, Query::Host(orders.into())).await
+        }
+        Command::List { state, listing } => {
+            control::ask_once(state.parse()?, Query::List(listing.into())).await
+        }
+        Command::Scope { state, patterns } => {
+            control::ask_once(state.parse()?, Query::Scope(patterns.into())).await
+        }
         Command::Report(args) => report::run(&args),
         Command::Robots(RobotsCommand::Check(args)) => robots::check(args).await,
         Command::Robots(RobotsCommand::Lint(args)) => robots::lint(args).await,
         Command::Check { state, repair } => check::run(state.parse()?, repair).await,
-        Command::Migrate { from, to } => state::migrate(from, to).await,
+        Command::Migrate { from, to } => migrate::run(from, to).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "frontier", &mut script);

@@ -68,7 +68,14 @@ fn defining_module(path: &Module, modules: &BTreeMap<Module, String>) -> Module 
 #[test]
 fn no_file_imports_itself_by_way_of_others() {
     let (mut tangled, mut imports_seen) = (Vec::new(), 0);
-    for name in ["robots-policy", "polite-frontier", "polite-crawler", "frontier-cli"] {
+    for name in [
+        "robots-policy",
+        "polite-frontier",
+        "polite-crawler",
+        "frontier-control",
+        "frontier-cli",
+        "frontier-python",
+    ] {
         let mut modules = BTreeMap::new();
         read_modules(
             &Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name).join("src"),

@@ -1,12 +1,10 @@
-//! Telling kinds of failure apart, for the exit status.
-
-use std::io;
+//! Telling kinds of failure apart, for an exit status or an exception.
 
 use polite_frontier::ErrorKind;
 
 /// A mistake in the arguments, which exits with 2.
 #[derive(Debug)]
-pub(crate) struct Usage(pub(crate) String);
+pub struct Usage(pub String);
 
 impl std::fmt::Display for Usage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -17,7 +15,7 @@ impl std::fmt::Display for Usage {
 impl std::error::Error for Usage {}
 
 /// An error and its causes on one line, less any cause that has been told already.
-pub(crate) fn describe(error: &anyhow::Error) -> String {
+pub fn describe(error: &anyhow::Error) -> String {
     let mut told = Vec::new();
     for cause in error.chain() {
         told.push(cause.to_string());
@@ -30,7 +28,7 @@ pub(crate) fn describe(error: &anyhow::Error) -> String {
 }
 
 /// Whether the frontier failed in this way.
-pub(crate) fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
+pub fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
     let inner = match error.downcast_ref() {
         Some(polite_crawler::Error::Frontier(error)) => Some(error),
         _ => error.downcast_ref(),
@@ -38,27 +36,9 @@ pub(crate) fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
     inner.is_some_and(|error| error.kind() == kind)
 }
 
-pub(crate) fn is_usage(error: &anyhow::Error) -> bool {
+pub fn is_usage(error: &anyhow::Error) -> bool {
     error.is::<Usage>()
         || error.is::<robots_policy::InvalidAgent>()
         || matches!(error.downcast_ref(), Some(polite_crawler::Error::InvalidInput(_)))
         || has_kind(error, ErrorKind::InvalidInput)
-}
-
-pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let cause = match error.downcast_ref() {
-        Some(polite_crawler::Error::Output(cause)) => Some(cause),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
-}
-
-/// sled may panic on a folder of format 1 that is damaged. The frontier reports that as an error, which says more.
-pub(crate) fn hush_sleds_panics() {
-    let usual = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if !panic.location().is_some_and(|place| place.file().contains("/sled-")) {
-            usual(panic);
-        }
-    }));
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::prose;
 
-pub(crate) fn line(value: &impl Serialize) -> anyhow::Result<String> {
+pub fn line(value: &impl Serialize) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     append_json_line(&mut bytes, value)?;
     Ok(String::from_utf8(bytes)?)
@@ -24,7 +24,7 @@ fn joined(mut object: Value, counts: Counts) -> Value {
     object
 }
 
-pub(crate) fn status(survey: &Survey) -> Value {
+pub fn status(survey: &Survey) -> Value {
     let held = |host: &HostReport| {
         let reason = host.hold.map(|hold| hold.to_string());
         json!({ "host": host.name, "queued": host.urls.queued, "reason": reason, "until": host.next_fetch.map(prose::time) })
@@ -50,7 +50,7 @@ fn origin(origin: &OriginReport) -> Value {
     })
 }
 
-pub(crate) fn host(host: &HostReport) -> Value {
+pub fn host(host: &HostReport) -> Value {
     let delay_line = if let DelaySource::Robots(line) = host.delay_source { Some(line) } else { None };
     let object = json!({
         "host": host.name, "delay": host.delay.as_secs_f64(), "delay_source": host.delay_source.name(), "delay_line": delay_line,
@@ -60,7 +60,7 @@ pub(crate) fn host(host: &HostReport) -> Value {
     joined(object, host.urls)
 }
 
-pub(crate) fn explain(explanation: &Explanation, with_file: bool) -> Value {
+pub fn explain(explanation: &Explanation, with_file: bool) -> Value {
     let Explanation { url, state, time, status, failure, tries, verdict, robots_txt, .. } = explanation;
     let line = verdict.and_then(|verdict| verdict.line());
     let rule = line.zip(robots_txt.as_ref()).and_then(|(line, file)| Source::new(file).line(line));
@@ -72,7 +72,7 @@ pub(crate) fn explain(explanation: &Explanation, with_file: bool) -> Value {
     })
 }
 
-pub(crate) fn url(report: &UrlReport) -> Value {
+pub fn url(report: &UrlReport) -> Value {
     let UrlReport { url, state, time, status, failure, tries, depth, priority, .. } = report;
     json!({
         "url": url, "fate": state, "time": time.map(prose::time), "status": status, "error": failure, "tries": tries,
@@ -80,7 +80,7 @@ pub(crate) fn url(report: &UrlReport) -> Value {
     })
 }
 
-pub(crate) fn scope(scope: &ScopeReport, dropped: &[String]) -> Value {
+pub fn scope(scope: &ScopeReport, dropped: &[String]) -> Value {
     let mut object = json!(scope);
     (object["scope"], object["dropped"]) = (prose::scope(scope.scope).into(), dropped.into());
     object

@@ -6,14 +6,14 @@ use polite_crawler::Scope;
 use polite_frontier::{Counts, Explanation, Hold, HostReport, OriginReport, RobotsState, Survey, UrlState};
 use robots_policy::Source;
 
-pub(crate) const HOSTS_NAMED: usize = 10;
+pub const HOSTS_NAMED: usize = 10;
 
-pub(crate) fn time(at: SystemTime) -> String {
+pub fn time(at: SystemTime) -> String {
     humantime::format_rfc3339_seconds(at).to_string()
 }
 
 /// To the millisecond under a minute, and to the second above.
-pub(crate) fn length(length: Duration) -> String {
+pub fn length(length: Duration) -> String {
     match length.as_secs() {
         0..60 => format!("{}s", length.as_millis() as f64 / 1000.0),
         seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
@@ -25,7 +25,7 @@ fn when(at: SystemTime) -> String {
         .map_or_else(|_| time(at), |wait| format!("{} (in {})", time(at), length(wait)))
 }
 
-pub(crate) fn counts(urls: Counts) -> String {
+pub fn counts(urls: Counts) -> String {
     let folded =
         if urls.folded > 0 { format!(", {} folded by Clean-param", urls.folded) } else { String::new() };
     let set_aside =
@@ -37,12 +37,12 @@ pub(crate) fn counts(urls: Counts) -> String {
 }
 
 /// As `--scope` takes it.
-pub(crate) fn scope(scope: Scope) -> String {
+pub fn scope(scope: Scope) -> String {
     format!("{scope:?}").to_lowercase()
 }
 
 /// Why a host is held back, and until when.
-pub(crate) fn hold(host: &HostReport) -> String {
+pub fn hold(host: &HostReport) -> String {
     let Some(hold) = host.hold else { return "ready".into() };
     let is_failing = |origin: &&OriginReport| {
         matches!(origin.robots, RobotsState::Embargoed(_) | RobotsState::Unreachable)
@@ -54,7 +54,7 @@ pub(crate) fn hold(host: &HostReport) -> String {
     }
 }
 
-pub(crate) fn next_fetch(host: &HostReport) -> String {
+pub fn next_fetch(host: &HostReport) -> String {
     match (host.hold, host.next_fetch) {
         _ if host.in_flight => "after the request that is in flight".into(),
         (None, _) => "now".into(),
@@ -66,7 +66,7 @@ pub(crate) fn next_fetch(host: &HostReport) -> String {
 }
 
 /// What follows the name of a robots.txt.
-pub(crate) fn robots(origin: &OriginReport) -> String {
+pub fn robots(origin: &OriginReport) -> String {
     let Some((at, answer)) = &origin.last_answer else { return "has not been read yet".into() };
     let next = origin.refresh_at.map_or("when a URL is queued".into(), when);
     let meaning = match origin.robots {
@@ -84,7 +84,7 @@ pub(crate) fn robots(origin: &OriginReport) -> String {
     format!("gave \"{answer}\" at {}; {meaning}", time(*at))
 }
 
-pub(crate) fn verdict(explanation: &Explanation) -> String {
+pub fn verdict(explanation: &Explanation) -> String {
     let Some((verdict, file)) = explanation.verdict.zip(explanation.robots_txt.as_ref()) else {
         return "none yet, since no robots.txt has been read".into();
     };
@@ -98,7 +98,7 @@ pub(crate) fn verdict(explanation: &Explanation) -> String {
     }
 }
 
-pub(crate) fn fate(explanation: &Explanation) -> String {
+pub fn fate(explanation: &Explanation) -> String {
     let Explanation { state, time: at, status, failure, tries, .. } = explanation;
     let mut text = match (state, at) {
         (UrlState::Unknown, _) => "unknown: it was never queued".into(),
@@ -122,7 +122,7 @@ pub(crate) fn fate(explanation: &Explanation) -> String {
 }
 
 /// A line for each of the first few hosts that are held back, and one for the rest.
-pub(crate) fn held_hosts(survey: &Survey) -> Vec<String> {
+pub fn held_hosts(survey: &Survey) -> Vec<String> {
     let line = |host: &HostReport| format!("{} ({} queued): {}", host.name, host.urls.queued, hold(host));
     let mut lines: Vec<_> = survey.held.iter().take(HOSTS_NAMED).map(line).collect();
     let others = (survey.stats.paused + survey.stats.waiting).saturating_sub(lines.len() as u64);

@@ -1,21 +1,48 @@
 //! What an operator can ask of a crawl.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
-use polite_crawler::{Crawler, Row};
-use polite_frontier::{Frontier, Selection, UrlReport, UrlState};
+use polite_crawler::{Crawler, Row, parse_seed};
+use polite_frontier::{Frontier, Request, Selection, UrlReport, UrlState};
 use serde::{Deserialize, Serialize};
 
-use crate::args::{Fate, Listing, Orders, Patterns};
+use crate::failure::Usage;
 use crate::{json, text};
 
 /// A part of a list has up to this many URLs.
 const URLS_AT_ONCE: usize = 1024;
 
+/// What answers a query.
+#[derive(Clone)]
+pub enum Crawl {
+    Crawler(Crawler),
+    /// A program that fetches, and chooses its links, by itself.
+    Frontier(Frontier),
+}
+
+impl Crawl {
+    pub fn frontier(&self) -> &Frontier {
+        match self {
+            Self::Crawler(crawler) => crawler.frontier(),
+            Self::Frontier(frontier) => frontier,
+        }
+    }
+
+    /// `wanted` is what only the crawler has.
+    fn crawler(&self, wanted: &str) -> Result<&Crawler, Usage> {
+        match self {
+            Self::Crawler(crawler) => Ok(crawler),
+            Self::Frontier(_) => Err(Usage(format!(
+                "the program that runs this crawl fetches by itself, and takes no {wanted}"
+            ))),
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Query {
+pub enum Query {
     Add { addition: Addition, keeps_scope: bool },
     Status { json: bool },
     List(Listing),
@@ -24,14 +51,49 @@ pub(crate) enum Query {
     Scope(Patterns),
 }
 
+/// The flags of `frontier list`. With no states it lists all.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Addition {
+pub struct Listing {
+    pub states: Vec<UrlState>,
+    pub host: Option<String>,
+    pub json: bool,
+}
+
+impl Listing {
+    pub fn selection(&self) -> Selection {
+        let selection = self.states.iter().copied().fold(Selection::default(), Selection::state);
+        self.host.as_deref().into_iter().fold(selection, Selection::host)
+    }
+}
+
+/// The flags of `frontier host`.
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub name: String,
+    pub pause: Option<Duration>,
+    pub resume: bool,
+    pub delay: Option<Duration>,
+    pub forget: bool,
+    pub release: bool,
+    pub json: bool,
+}
+
+/// The flags of `frontier scope`. A list that is given replaces the saved one.
+#[derive(Serialize, Deserialize)]
+pub struct Patterns {
+    pub include: Option<Vec<String>>,
+    pub exclude: Option<Vec<String>>,
+    pub json: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Addition {
     Urls(Vec<String>),
     Rows(Vec<Row>),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Answer {
+pub enum Answer {
     /// Text to print, after which more follows.
     Part(String),
     Text(String),
@@ -40,11 +102,11 @@ pub(crate) enum Answer {
 
 /// What came of adding some URLs.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Tally {
-    pub(crate) new: u64,
-    pub(crate) duplicate: u64,
-    pub(crate) forwarded: u64,
-    pub(crate) refused: Vec<(usize, String)>,
+pub struct Tally {
+    pub new: u64,
+    pub duplicate: u64,
+    pub forwarded: u64,
+    pub refused: Vec<(usize, String)>,
 }
 
 impl From<polite_frontier::Added> for Tally {
@@ -56,23 +118,23 @@ impl From<polite_frontier::Added> for Tally {
 
 impl Query {
     /// Any parts of the answer, and then the rest.
-    pub(crate) fn answer<'a>(&'a self, crawler: &'a Crawler) -> BoxStream<'a, anyhow::Result<Answer>> {
+    pub fn answer<'a>(&'a self, crawl: &'a Crawl) -> BoxStream<'a, anyhow::Result<Answer>> {
         let parts = match self {
-            Self::List(listing) => list(crawler.frontier(), listing),
+            Self::List(listing) => list(crawl.frontier(), listing),
             _ => stream::empty().boxed(),
         };
-        parts.chain(self.last_answer(crawler).into_stream()).boxed()
+        parts.chain(self.last_answer(crawl).into_stream()).boxed()
     }
 
-    async fn last_answer(&self, crawler: &Crawler) -> anyhow::Result<Answer> {
-        let frontier = crawler.frontier();
+    async fn last_answer(&self, crawl: &Crawl) -> anyhow::Result<Answer> {
+        let frontier = crawl.frontier();
         Ok(Answer::Text(match self {
-            Self::Add { addition, keeps_scope } => return add(crawler, addition, *keeps_scope).await,
+            Self::Add { addition, keeps_scope } => return add(crawl, addition, *keeps_scope).await,
             Self::Status { json: true } => json::line(&json::status(&frontier.survey().await?))?,
             Self::Status { json: false } => text::status(&frontier.survey().await?),
             Self::List(_) => String::new(),
             Self::Explain { url, robots_txt, json } => {
-                let explanation = frontier.explain(polite_crawler::parse_seed(url)?.as_str()).await?;
+                let explanation = frontier.explain(parse_seed(url)?.as_str()).await?;
                 if *json {
                     json::line(&json::explain(&explanation, *robots_txt))?
                 } else {
@@ -80,49 +142,39 @@ impl Query {
                 }
             }
             Self::Host(orders) => host(frontier, orders).await?,
-            Self::Scope(patterns) => scope(crawler, patterns).await?,
+            Self::Scope(patterns) => scope(crawl.crawler("scope")?, patterns).await?,
         }))
     }
 }
 
-async fn add(crawler: &Crawler, addition: &Addition, keeps_scope: bool) -> anyhow::Result<Answer> {
-    let crawler = if keeps_scope { crawler.keeping_scope() } else { crawler.clone() };
-    let added = match addition {
-        Addition::Urls(urls) => crawler.add(urls).await?,
-        Addition::Rows(rows) => crawler.add_rows(rows).await?,
+async fn add(crawl: &Crawl, addition: &Addition, keeps_scope: bool) -> anyhow::Result<Answer> {
+    let handle = |crawler: &Crawler| if keeps_scope { crawler.keeping_scope() } else { crawler.clone() };
+    let added = match (addition, crawl) {
+        (Addition::Rows(rows), _) => handle(crawl.crawler("rows")?).add_rows(rows).await?,
+        (Addition::Urls(urls), Crawl::Crawler(crawler)) => handle(crawler).add(urls).await?,
+        (Addition::Urls(urls), Crawl::Frontier(frontier)) => {
+            frontier.add(urls.iter().map(|url| as_typed(url)).collect::<Vec<_>>()).await?
+        }
     };
     Ok(Answer::Added(added.into()))
 }
 
+/// A bare `example.com` is read as https. A bad URL is left for the frontier to refuse.
+fn as_typed(url: &str) -> Request {
+    parse_seed(url).map_or_else(|_| url.into(), Request::from)
+}
+
 fn list<'a>(frontier: &Frontier, listing: &'a Listing) -> BoxStream<'a, anyhow::Result<Answer>> {
-    let states = listing.fate.iter().map(|fate| match fate {
-        Fate::Queued => UrlState::Queued,
-        Fate::Done => UrlState::Done,
-        Fate::Denied => UrlState::Denied,
-        Fate::Failed => UrlState::Failed,
-        Fate::Folded => UrlState::Folded,
-        Fate::SetAside => UrlState::SetAside,
-    });
-    let selection = listing
-        .host
-        .as_deref()
-        .into_iter()
-        .fold(states.fold(Selection::default(), Selection::state), Selection::host);
     let line = |report: Result<UrlReport, polite_frontier::Error>| {
         if listing.json { json::line(&json::url(&report?)) } else { Ok(report?.url + "\n") }
     };
     let part =
         move |reports: Vec<_>| reports.into_iter().map(line).collect::<anyhow::Result<_>>().map(Answer::Part);
-    frontier.urls(selection).ready_chunks(URLS_AT_ONCE).map(part).boxed()
+    frontier.urls(listing.selection()).ready_chunks(URLS_AT_ONCE).map(part).boxed()
 }
 
 async fn scope(crawler: &Crawler, patterns: &Patterns) -> anyhow::Result<String> {
-    let given =
-        |patterns: &[String], is_lifted| (is_lifted || !patterns.is_empty()).then(|| patterns.to_vec());
-    let dropped = match (
-        given(&patterns.include, patterns.no_include),
-        given(&patterns.exclude, patterns.no_exclude),
-    ) {
+    let dropped = match (patterns.include.clone(), patterns.exclude.clone()) {
         (None, None) => Vec::new(),
         (include, exclude) => crawler.set_patterns(include, exclude).await?,
     };

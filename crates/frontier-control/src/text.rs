@@ -30,7 +30,7 @@ impl Table {
     }
 }
 
-pub(crate) fn status(survey: &Survey) -> String {
+pub fn status(survey: &Survey) -> String {
     let (mut table, stats) = (Table::default(), survey.stats);
     let urls = [
         ("queued", stats.urls.queued),
@@ -59,7 +59,7 @@ pub(crate) fn status(survey: &Survey) -> String {
     table.0
 }
 
-pub(crate) fn explain(explanation: &Explanation, with_file: bool) -> String {
+pub fn explain(explanation: &Explanation, with_file: bool) -> String {
     let mut table = Table::default();
     table.row("url", &explanation.url);
     table.row("state", prose::fate(explanation));
@@ -82,7 +82,7 @@ pub(crate) fn explain(explanation: &Explanation, with_file: bool) -> String {
     table.0
 }
 
-pub(crate) fn host(host: Option<&HostReport>, is_new: bool) -> String {
+pub fn host(host: Option<&HostReport>, is_new: bool) -> String {
     let Some(host) = host else { return "forgotten\n".into() };
     let mut table = Table::default();
     table.row("host", &host.name);
@@ -96,7 +96,7 @@ pub(crate) fn host(host: Option<&HostReport>, is_new: bool) -> String {
 }
 
 /// `dropped` are the patterns that have just been replaced.
-pub(crate) fn scope(scope: &ScopeReport, dropped: &[String]) -> String {
+pub fn scope(scope: &ScopeReport, dropped: &[String]) -> String {
     let (mut table, yes_or_no) = (Table::default(), |is_so| if is_so { "yes" } else { "no" });
     table.row("scope", prose::scope(scope.scope));
     table.row("seed hosts", scope.seed_hosts);

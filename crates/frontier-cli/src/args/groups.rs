@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::Args;
+use frontier_control::state::State;
 
-use crate::state::State;
 use crate::units::{self, Resolve};
 
 const DEFAULT_AGENT: &str = "polite-frontier";

@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use frontier_control::prose;
+use frontier_control::state::State;
 use indicatif::HumanBytes;
 use polite_crawler::{Crawler, Summary};
 use polite_frontier::{Explanation, Survey, UrlState};
 
-use crate::prose;
-use crate::state::State;
 use crate::terminal::say;
 
 /// The exit status of `--fail-if-incomplete`.

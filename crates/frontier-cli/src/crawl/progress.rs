@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use frontier_control::prose::length;
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 use polite_crawler::Crawler;
 use tokio::time::{Instant, sleep};
 
-use crate::prose::length;
 use crate::terminal::{PROGRESS, say};
 
 const REFRESH: Duration = Duration::from_millis(250);

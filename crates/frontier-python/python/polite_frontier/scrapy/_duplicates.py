@@ -1,0 +1,53 @@
+"""Telling duplicates early. The frontier has the last word, by the same fingerprints."""
+
+from __future__ import annotations
+
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
+from scrapy.utils.misc import build_from_crawler, load_object
+
+from ._log import logger
+
+# At least this many fingerprints are remembered, and at most twice as many.
+REMEMBERED = 250_000
+
+
+class Duplicates:
+    """Most links are recent duplicates, and this spares them the work of being stored.
+
+    Attributes:
+        custom: A project's own `DUPEFILTER_CLASS`, which then decides alone.
+    """
+
+    def __init__(self, crawler: Crawler, spider: Spider) -> None:
+        self._crawler, self._spider = crawler, spider
+        self._newer: set[bytes] = set()
+        self._older: set[bytes] = set()
+        kind = load_object(crawler.settings["DUPEFILTER_CLASS"])
+        self.custom: BaseDupeFilter | None = None
+        if kind is not RFPDupeFilter:
+            logger.info("%s still decides what is a duplicate", kind.__qualname__)
+            self.custom = build_from_crawler(kind, crawler)
+        # Scrapy's own, for its log lines and its count.
+        self._reporter = self.custom or RFPDupeFilter(debug=crawler.settings.getbool("DUPEFILTER_DEBUG"))
+
+    def is_known(self, request: Request) -> bool:
+        if self.custom:
+            return self.custom.request_seen(request)
+        fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
+        if fingerprint in self._newer:
+            return True
+        is_known = fingerprint in self._older
+        if len(self._newer) >= REMEMBERED:
+            self._older, self._newer = self._newer, set()
+        self._newer.add(fingerprint)
+        return is_known
+
+    def report(self, request: Request) -> None:
+        self._reporter.log(request, self._spider)
+
+    def take_back_report(self) -> None:
+        """`add` says the same of a known fingerprint and of a known URL, and only a notice tells them apart."""
+        if self._crawler.stats.get_value("dupefilter/filtered", 0) > 0:
+            self._crawler.stats.inc_value("dupefilter/filtered", -1)

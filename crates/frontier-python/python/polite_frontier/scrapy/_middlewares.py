@@ -1,0 +1,79 @@
+"""The places where the add-on meets a request on its way through Scrapy."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from ._robots import NUMBER
+from ._scheduler import Scheduler
+
+
+class _Middleware:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> _Middleware:
+        return cls(crawler)
+
+    @property
+    def _scheduler(self) -> Scheduler:
+        scheduler = self._crawler.engine.scheduler
+        # Scrapy's schedulers all pass `isinstance` for one another.
+        if type(scheduler) is not Scheduler:
+            raise RuntimeError("polite_frontier needs its own SCHEDULER, and a later add-on has replaced it")
+        return scheduler
+
+
+class NetworkMiddleware(_Middleware):
+    """Lets no request reach the network without a lease, and notes what came back."""
+
+    async def process_request(self, request: Request) -> None:
+        if NUMBER in request.meta:
+            self._scheduler.robots.before_sending(request)
+        else:
+            await self._scheduler.before_sending(request)
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        self._note(request, response)
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        self._note(request, exception)
+
+    def _note(self, request: Request, outcome: Response | Exception) -> None:
+        part = self._scheduler.robots if NUMBER in request.meta else self._scheduler.flights
+        part.after_sending(request, outcome)
+
+
+class VerdictMiddleware(_Middleware):
+    """Sends to its errback what the frontier will not fetch, and keeps from its callback what will be retried."""
+
+    def process_request(self, request: Request) -> None:
+        flight = self._scheduler.flights.get(request)
+        if flight is not None and flight.error is not None:
+            raise flight.error
+
+    def process_response(self, request: Request, response: Response) -> Request | Response:
+        return request if self._scheduler.flights.retries(request, response) else response
+
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        return request if self._scheduler.flights.retries(request, exception) else None
+
+
+class ParentMiddleware(_Middleware):
+    """Tells the scheduler which page each request comes from."""
+
+    async def process_spider_output(
+        self, response: Response, result: AsyncIterator[Any]
+    ) -> AsyncIterator[Any]:
+        parents = self._scheduler.parents
+        async for output in result:
+            if isinstance(output, Request) and response.request is not None:
+                parents[output] = response.request
+            yield output

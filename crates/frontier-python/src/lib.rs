@@ -1,0 +1,48 @@
+//! `polite_frontier._native`: the frontier, the crawler and robots.txt, for the Python source in `python/`.
+//!
+//! No thread of ours ever enters Python. Python's own threads poll each [`call::Call`] and fetch the log, so nothing
+//! here can deadlock with the GIL, or run into an interpreter that is shutting down.
+#![cfg(feature = "python")]
+
+mod bell;
+mod call;
+mod crawl;
+mod failure;
+mod frontier;
+mod lease;
+mod logs;
+mod notices;
+mod options;
+mod page;
+mod reply;
+mod request;
+mod robots;
+mod runtime;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        bell::Bell,
+        call::Call,
+        crawl::{Crawler, Rows, open_crawler},
+        frontier::{Frontier, Listing, open_frontier},
+        lease::Lease,
+        notices::{Notice, Notices},
+        options::seconds_of,
+        page::Page,
+        reply::Reply,
+        request::normal_url,
+        robots::{Rules, Verdict, agent_of, lint},
+    };
+
+    #[pymodule_init]
+    fn start(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::logs::start();
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))
+    }
+}
