@@ -1,6 +1,6 @@
 //! One row of input.
 
-use polite_frontier::Request;
+use polite_frontier::{Refusal, Request};
 use serde::{Deserialize, Serialize};
 
 use crate::provenance::{Extras, Provenance};
@@ -64,6 +64,9 @@ impl Row {
             row.problem = Some("its URL has a tab or a line break in it".into());
         } else if url.is_empty() {
             row.problem = Some("it has no URL".into());
+        } else if url.contains('@') && Request::new(&*with_scheme(url)).url() == Err(Refusal::NotHttp) {
+            // Less what looks like credentials, a mail address would be fetched as its host.
+            row.problem = Some(Refusal::NotHttp.to_string());
         }
         row.within_limit()
     }
@@ -116,6 +119,13 @@ impl Row {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mail_address_is_not_fetched_as_its_host() {
+        let row = Row::new(1, "mailto:ann@example.com", &serde_json::Map::new());
+        assert_eq!(row.problem(), Some("the scheme is not http or https"));
+        assert_eq!(row.request().host(), None);
+    }
 
     #[test]
     fn credentials_go_and_all_else_stays_as_it_was_written() {

@@ -47,6 +47,10 @@ class Notices:
             self._take(ended[0])
 
     def _take(self, notice: Notice) -> None:
+        if notice.kind == "failed":
+            # The engine has had the outcome of its last try, or else a receipt stands for it.
+            notice.acknowledge()
+            return
         try:
             record = read_record(notice.url, notice.data)
         except ValueError as error:
@@ -64,9 +68,6 @@ class Notices:
             )
             count(self._run.crawler, "repeated", message, record.url, level=logging.INFO)
             self._queue.push_again(record)
-        elif notice.kind == "failed":
-            # The engine has had the outcome of its last try, or else a receipt stands for it.
-            pass
         elif record.ticket is not None:
             if notice.kind != "duplicate":
                 self._tickets.refuse(record.id, self._error(notice))
