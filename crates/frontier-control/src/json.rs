@@ -32,7 +32,8 @@ pub fn status(survey: &Survey) -> Value {
     let stats = survey.stats;
     let status = json!({
         "hosts": stats.hosts, "waiting": stats.waiting, "paused": stats.paused, "seconds_left": stats.time_left.as_secs(),
-        "lines_due": stats.saved_notices, "held": survey.held.iter().map(held).collect::<Vec<_>>(), "nodes": survey.nodes,
+        "unsorted": stats.unsorted, "lines_due": stats.saved_notices,
+        "held": survey.held.iter().map(held).collect::<Vec<_>>(), "nodes": survey.nodes,
     });
     joined(status, stats.urls)
 }

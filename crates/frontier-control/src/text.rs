@@ -46,6 +46,9 @@ pub fn status(survey: &Survey) -> String {
         ("paused", stats.paused),
     ];
     urls.into_iter().chain(rest).for_each(|(name, count)| table.row(name, count));
+    if stats.unsorted > 0 {
+        table.row("unsorted", format_args!("{} links, which may be new or duplicates", stats.unsorted));
+    }
     if stats.saved_notices > 0 {
         table.row("lines due", format_args!("{}, which the next run writes", stats.saved_notices));
     }

@@ -123,6 +123,7 @@ fn shared<'py>(
             "lease_time" => builder.lease_time(it.duration()?),
             "revisit_after" => builder.revisit_after(it.duration()?),
             "takeover" => builder.takeover(it.duration()?),
+            "memory" => builder.memory(it.count()?),
             "create" => builder.create(it.flag()?),
             _ => {
                 others.push(it);

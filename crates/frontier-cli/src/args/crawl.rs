@@ -124,6 +124,9 @@ pub(crate) struct Crawl {
     /// Contact only this many hosts of a registrable domain, and leave the others' pages queued
     #[arg(long, value_name = "N", help_heading = "Limits")]
     pub(crate) max_hosts_per_domain: Option<u32>,
+    /// The memory for hosts, seen URLs, queues and rules; the rest are on disk
+    #[arg(long, value_name = "SIZE", default_value = "480MiB", value_parser = units::size, help_heading = "Limits")]
+    pub(crate) memory: usize,
     /// The memory for all bodies, sitemaps and links; when it is spent, reading waits
     #[arg(long, value_name = "SIZE", default_value = "512MiB", value_parser = units::size, help_heading = "Limits")]
     pub(crate) body_memory: usize,

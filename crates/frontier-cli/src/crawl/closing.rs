@@ -82,7 +82,7 @@ impl Report {
         if !self.has_all_seeds {
             say("the --seeds were not read to their end");
         }
-        if stats.urls.queued + stats.saved_notices > 0 || !self.has_all_seeds {
+        if stats.urls.queued + stats.unsorted + stats.saved_notices > 0 || !self.has_all_seeds {
             say(format_args!("saved in {}; run the same command to resume", state.place()));
             if fails_if_incomplete {
                 return Ok(ExitCode::from(INCOMPLETE));

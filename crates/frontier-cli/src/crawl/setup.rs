@@ -26,7 +26,7 @@ fn raise_open_files() -> Option<usize> {
 
 pub(super) fn builder(args: &Crawl, create: bool) -> anyhow::Result<Builder> {
     let mut frontier = args.names.frontier().create(create).delay(args.delay).max_wait(args.max_wait);
-    frontier = frontier.max_per_address(args.max_per_address).takeover(args.takeover);
+    frontier = frontier.max_per_address(args.max_per_address).takeover(args.takeover).memory(args.memory);
     frontier = frontier.lease_time(Duration::from_mins(4).saturating_add(args.timeout));
     frontier = given(frontier, args.max_rate, polite_frontier::Builder::max_rate);
     frontier = given(frontier, args.revisit, |frontier, (shortest, longest)| {

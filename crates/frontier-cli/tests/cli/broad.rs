@@ -64,3 +64,25 @@ fn a_farm_of_subdomains_is_warned_of_and_can_be_limited() {
         assert!(ran.err.contains(hold), "{}", ran.err);
     }
 }
+
+#[test]
+fn a_crawl_that_outgrows_its_memory_fetches_each_page_once_over_two_runs() {
+    const HOSTS: usize = 600;
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    let neighbour = |_: &Hit, port| {
+        let host = NEXT.fetch_add(7, Relaxed) % HOSTS;
+        page(&["/next".into(), format!("http://h{host}.test:{port}/next")])
+    };
+    let (server, rig) = (Server::start(neighbour), Rig::new());
+    write_seeds(&rig, &server, HOSTS);
+    let crawl = format!("{} --memory 200KiB --max-per-address 100 --fail-if-incomplete", server.crawl());
+    rig.run(&format!("{crawl} --seeds seeds --max-pages 300")).fails(3, "resume");
+    rig.run(&crawl).ok();
+
+    let mut pages = server.pages();
+    assert_eq!(pages.len(), 2 * HOSTS);
+    pages.dedup();
+    assert_eq!(pages.len(), 2 * HOSTS);
+    let status = &rig.run("status --json").ok().json()[0];
+    assert_eq!(["done", "queued", "unsorted"].map(|count| status[count].as_u64()), [1200, 0, 0].map(Some));
+}

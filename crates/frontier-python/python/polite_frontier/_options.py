@@ -25,6 +25,7 @@ class _Politeness(TypedDict, total=False):
     lease_time: Duration | None
     revisit_after: Duration | None
     takeover: Duration | None
+    memory: int | None
     create: bool | None
 
 

@@ -45,12 +45,14 @@ class Stats(_Counts):
     Attributes:
         waiting: Hosts that rest between requests, or whose URLs are not yet due.
         paused: Hosts held by an embargo, a `Retry-After`, a back-off or an operator.
+        unsorted: Links that are saved for hosts that are not in memory, and may be new or duplicates.
         time_left: The least time that the queued URLs will take.
     """
 
     hosts: int
     waiting: int
     paused: int
+    unsorted: int
     time_left: timedelta
 
 
