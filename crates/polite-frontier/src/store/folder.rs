@@ -6,6 +6,7 @@ pub(crate) mod format_1;
 pub(crate) mod index;
 pub(crate) mod layout;
 pub(crate) mod marker;
+mod packs;
 mod records;
 
 use std::ops::Range;

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use super::index::{files_in, open_sled};
+use super::index::files_in;
 use super::layout::{Draft, LOG};
+use super::packs::open_sled;
 use crate::format::FORMAT;
 use crate::format::key::Key;
 use crate::store::interface::Page;

@@ -3,7 +3,6 @@
 //! It lives in sled, which neither syncs all its files nor knows what it has lost. So sled's files are trusted only if
 //! their checksum is the one that the log noted when they were closed. Otherwise they are built again from the log.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
@@ -11,15 +10,16 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::packs::{Changes, Packs, overlay};
 use crate::format::codec::encode;
 use crate::format::key::{Content, Key};
 use crate::store::log::files::or_empty;
 use crate::store::log::frame::Place;
 
-/// The scheduler keeps what it needs, so sled's cache has only to hold the tree's upper levels.
-const CACHE: u64 = 4 << 20;
-/// sled frees old pages through crossbeam's epochs, which would let them pile up if nobody asked.
-const WRITES_BETWEEN_COLLECTIONS: u32 = 64;
+/// Seeds the checksum. With another number an index of this layout is not trusted, and so a layout needs no migration.
+const LAYOUT: u64 = 1;
+/// So many changes wait in memory, so that neighbours are written to sled together.
+const CHANGES_AT_ONCE: usize = if cfg!(test) { 16 } else { 8192 };
 
 /// Where a record is in the log and, for a host, the record itself.
 pub(super) struct Listing {
@@ -27,20 +27,11 @@ pub(super) struct Listing {
     pub(super) value: Option<Vec<u8>>,
 }
 
-type Listings<'a> = Box<dyn Iterator<Item = io::Result<(Key, Listing)>> + 'a>;
-
-pub(super) enum Index {
-    Sled {
-        db: sled::Db,
-        folder: PathBuf,
-        writes: u32,
-    },
-    /// For a disk with no room for sled.
-    Memory(BTreeMap<Vec<u8>, Vec<u8>>),
-}
-
-pub(super) fn open_sled(folder: &Path) -> sled::Result<sled::Db> {
-    sled::Config::new().path(folder).cache_capacity(CACHE).flush_every_ms(None).open()
+#[derive(Default)]
+pub(super) struct Index {
+    /// With the folder that it is in. On a disk with no room for sled there is none, and all stays in `recent`.
+    stored: Option<(Packs, PathBuf)>,
+    recent: Changes,
 }
 
 /// Every file in a folder and below it, in order.
@@ -55,7 +46,7 @@ pub(crate) fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// Of the names and bytes of all files in a folder.
 pub(super) fn checksum(folder: &Path) -> io::Result<u64> {
-    let mut hash = Xxh3::new();
+    let mut hash = Xxh3::with_seed(LAYOUT);
     for path in files_in(folder)? {
         hash.update(path.strip_prefix(folder).unwrap_or(&path).as_os_str().as_encoded_bytes());
         let mut file = BufReader::with_capacity(256 << 10, File::open(&path)?);
@@ -75,67 +66,65 @@ fn decode(bytes: &[u8]) -> io::Result<Listing> {
 
 impl Index {
     pub(super) fn open(folder: &Path) -> io::Result<Self> {
-        Ok(Self::Sled { db: open_sled(folder)?, folder: folder.to_owned(), writes: 0 })
+        Ok(Self { stored: Some((Packs::open(folder)?, folder.to_owned())), recent: Changes::new() })
+    }
+
+    pub(super) fn is_in_memory(&self) -> bool {
+        self.stored.is_none()
     }
 
     pub(super) fn get(&self, key: &[u8]) -> io::Result<Option<Listing>> {
-        match self {
-            Self::Sled { db, .. } => db.get(key)?.as_deref().map(decode).transpose(),
-            Self::Memory(map) => map.get(key).map(|bytes| decode(bytes)).transpose(),
+        match (self.recent.get(key), &self.stored) {
+            (Some(recent), _) => recent.as_deref().map(decode).transpose(),
+            (None, Some((packs, _))) => packs.get(key)?.as_deref().map(decode).transpose(),
+            (None, None) => Ok(None),
         }
     }
 
-    pub(super) fn range(&self, Range { start, end }: Range<Key>) -> Listings<'_> {
-        let listing = |key: &[u8], bytes: &[u8]| Ok((Key(key.to_vec()), decode(bytes)?));
-        match self {
-            Self::Sled { db, .. } => Box::new(db.range(start.0..end.0).map(move |pair| {
-                let (key, bytes) = pair?;
-                listing(&key, &bytes)
-            })),
-            Self::Memory(map) => {
-                Box::new(map.range(start.0..end.0).map(move |(key, bytes)| listing(key, bytes)))
-            }
-        }
+    pub(super) fn range(
+        &self,
+        Range { start, end }: Range<Key>,
+    ) -> impl Iterator<Item = io::Result<(Key, Listing)>> {
+        let recent = self.recent.range(start.0.clone()..end.0.clone());
+        let stored = self.stored.as_ref().map(|(packs, _)| packs.from(start.0)).into_iter().flatten();
+        let stored = stored.take_while(move |entry| !entry.as_ref().is_ok_and(|(key, _)| *key >= end.0));
+        overlay(stored, recent.map(|(key, bytes)| (key.clone(), bytes.clone()))).map(|entry| {
+            let (key, bytes) = entry?;
+            Ok((Key(key), decode(&bytes)?))
+        })
     }
 
     /// Lists a record or, with `None`, takes it off. Returns where it was before.
     pub(super) fn set(&mut self, key: &[u8], record: Option<(Place, &[u8])>) -> io::Result<Option<Place>> {
+        let old = self.get(key)?.map(|listing| listing.place);
         let listing = record.map(|(place, value)| {
             let mut bytes = encode(&place);
             bytes.extend_from_slice(if Content::of_key(key) == Some(Content::Host) { value } else { &[] });
             bytes
         });
-        let place = |bytes: &[u8]| postcard::from_bytes(bytes).ok();
-        match (self, listing) {
-            (Self::Sled { db, writes, .. }, listing) => {
-                let old = listing.map_or_else(|| db.remove(key), |bytes| db.insert(key, bytes))?;
-                *writes = writes.wrapping_add(1);
-                if writes.is_multiple_of(WRITES_BETWEEN_COLLECTIONS) {
-                    crossbeam_epoch::pin().flush();
-                }
-                Ok(old.as_deref().and_then(place))
-            }
-            (Self::Memory(map), Some(bytes)) => {
-                Ok(map.insert(key.to_vec(), bytes).as_deref().and_then(place))
-            }
-            (Self::Memory(map), None) => Ok(map.remove(key).as_deref().and_then(place)),
+        if listing.is_none() && self.is_in_memory() {
+            self.recent.remove(key);
+        } else {
+            self.recent.insert(key.to_vec(), listing);
         }
+        if let Some((packs, _)) = &mut self.stored
+            && self.recent.len() >= CHANGES_AT_ONCE
+        {
+            packs.apply(std::mem::take(&mut self.recent))?;
+        }
+        Ok(old)
     }
 
-    /// Bytes of the caller's own, which are kept under the empty key. Taking them leaves only listings.
+    /// The bytes that it was closed with. This must come before any other call.
     pub(super) fn take_note(&mut self) -> io::Result<Option<Vec<u8>>> {
-        match self {
-            Self::Sled { db, .. } => Ok(db.remove([])?.map(|bytes| bytes.to_vec())),
-            Self::Memory(_) => Ok(None),
-        }
+        self.stored.as_mut().map_or(Ok(None), |(packs, _)| packs.take_note())
     }
 
     /// Returns the checksum of its files, if it has any.
     pub(super) fn close(self, note: Vec<u8>) -> io::Result<Option<u64>> {
-        let Self::Sled { db, folder, .. } = self else { return Ok(None) };
-        db.insert([], note)?;
-        db.flush()?;
-        drop(db);
+        let Some((mut packs, folder)) = self.stored else { return Ok(None) };
+        packs.apply(self.recent)?;
+        packs.close(note)?;
         checksum(&folder).map(Some)
     }
 }

@@ -70,7 +70,7 @@ impl Records {
         let has_room = fs2::available_space(folder).is_ok_and(|room| room >= ROOM_FOR_SLED);
         let reopened = reopen_index(&index_folder, log.index_checksum().filter(|_| has_room));
         let is_built = reopened.is_some();
-        let (index, live) = reopened.unwrap_or((Index::Memory(BTreeMap::new()), Live::default()));
+        let (index, live) = reopened.unwrap_or_default();
         let size = log.segments().map(|segment| log.size_of(segment)).sum::<io::Result<u64>>()?;
         let mut records = Self {
             log,
@@ -187,7 +187,7 @@ impl Records {
             }
         }
         let has_shrunk = self.live.total + SLACK_WHEN_CLOSED < self.most_live / 2;
-        let is_untouched = matches!(self.index, Index::Memory(_)) && !self.has_committed;
+        let is_untouched = self.index.is_in_memory() && !self.has_committed;
         let checksum = self.index.close(encode(&self.live.by_segment)).ok().flatten();
         if has_shrunk {
             // sled seldom gives space back, so the next start builds a smaller index.
