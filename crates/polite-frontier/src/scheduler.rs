@@ -273,6 +273,7 @@ impl Scheduler {
     // Leases.
 
     pub(crate) fn serve(&mut self, now: Timestamp) -> Served {
+        self.evictor.iter_mut().for_each(Evictor::note_crawling);
         self.expire_leases(now);
         while let Some((_, id)) = self.wiring.dispatch.first_timer().filter(|&(at, _)| at <= now) {
             self.hosts.refile(id, &mut self.wiring, now);

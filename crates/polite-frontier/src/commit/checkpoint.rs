@@ -48,6 +48,16 @@ fn is_long(journal: &Journal, budget: usize, tails: usize) -> bool {
     journal.kept_bytes() > budget / 8 + 3 * tails
 }
 
+fn is_short_of_memory(hosts: &HostTable, budget: usize) -> bool {
+    hosts.usage().tails() > budget / 4 * 3
+}
+
+/// Whether the next commit will checkpoint hosts to free their memory or to shorten the journal.
+pub(crate) fn are_hosts_due(hosts: &HostTable, cold: &ColdTable, journal: &Journal) -> bool {
+    let budget = hosts.settings().memory.queues.saturating_sub(cold.tail_bytes());
+    is_short_of_memory(hosts, budget) || is_long(journal, budget, hosts.usage().tails() + cold.tail_bytes())
+}
+
 fn checkpoint_inboxes(hosts: &HostTable, cold: &mut ColdTable, journal: &mut Journal, takes_all: bool) {
     let budget = hosts.settings().memory.queues;
     cold.checkpoint_overdue(journal);
@@ -70,20 +80,19 @@ fn checkpoint_hosts(
     for id in journal.take_overdue() {
         hosts.checkpoint(id, journal);
     }
-    let is_short_of_memory = |hosts: &HostTable| hosts.usage().tails() > budget / 4 * 3;
     // Shortening the journal is not urgent, so it takes no more than its share of a commit.
     let share = 4 + journal.gathered_bytes() / 256;
     let mut done = 0;
     loop {
         let is_journal_long = is_long(journal, budget, hosts.usage().tails() + inbox_tails);
         let is_due =
-            done < MOST_CHECKPOINTS && (is_short_of_memory(hosts) || is_journal_long && done < share);
+            done < MOST_CHECKPOINTS && (is_short_of_memory(hosts, budget) || is_journal_long && done < share);
         let next =
             journal.backlog().pop_if(|id| hosts.get(id).name(), |id| is_due || !hosts.get(id).is_dirty());
         let Some(id) = next else { break };
         done += usize::from(hosts.checkpoint(id, journal));
     }
-    done == MOST_CHECKPOINTS && is_short_of_memory(hosts)
+    done == MOST_CHECKPOINTS && is_short_of_memory(hosts, budget)
 }
 
 /// Before a clean stop: picks some more hosts to checkpoint, if that spares the next start a long replay.

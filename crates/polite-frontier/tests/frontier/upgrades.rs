@@ -107,6 +107,40 @@ async fn a_new_folder_opens_whole_after_a_crash() {
 }
 
 #[tokio::test]
+async fn a_folder_of_format_2_opens_whole_after_a_crash() {
+    let folder = tempfile::tempdir().unwrap();
+    copy(&fixture("format-2-crashed"), folder.path());
+    check_folder(folder.path()).await;
+}
+
+/// With a few bytes of memory, their hosts leave it and the later URLs wait in inboxes.
+fn urls_of_cold_hosts() -> Vec<String> {
+    (0..60).map(|number| format!("http://h{}.com/{number}", number % 20)).collect()
+}
+
+async fn check_cold_hosts(folder: &Path) {
+    let frontier = builder().create(false).open(folder).await.unwrap();
+    assert_eq!((frontier.stats().urls.queued, frontier.stats().hosts), (60, 20));
+    assert_eq!(frontier.add(urls_of_cold_hosts()).await.unwrap().duplicate, 60);
+    assert_eq!(frontier.host("h7.com").await.unwrap().unwrap().urls.queued, 3);
+}
+
+#[tokio::test]
+async fn cold_hosts_open_whole_after_a_crash_from_a_new_folder_and_from_one_of_format_2() {
+    let [live, crashed, released] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let frontier = builder().memory(1000).open(&live).await.unwrap();
+    for urls in urls_of_cold_hosts().chunks(20) {
+        frontier.add(urls).await.unwrap();
+    }
+    copy(live.path(), crashed.path());
+    std::env::var_os("KEEP").inspect(|target| copy(crashed.path(), target.as_ref()));
+    check_cold_hosts(crashed.path()).await;
+
+    copy(&fixture("format-2-cold"), released.path());
+    check_cold_hosts(released.path()).await;
+}
+
+#[tokio::test]
 async fn a_folder_of_format_1_opens_whole_after_a_crash_and_only_a_change_upgrades_it() {
     let folder = tempfile::tempdir().unwrap();
     copy(&fixture("format-1-crashed"), folder.path());
@@ -197,6 +231,12 @@ mod postgres {
         assert!(pg_dump.args(["--no-owner", &live.0, "--file"]).arg(dump.path()).status().unwrap().success());
         std::env::var_os("KEEP").inspect(|target| _ = fs::copy(&dump, target).unwrap());
         runtime().block_on(Database::restored_from(dump.path()).check());
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+    async fn a_database_of_format_2_opens_whole_after_a_crash() {
+        Database::restored_from(&fixture("format-2.dump")).check().await;
     }
 
     #[tokio::test]

@@ -74,9 +74,9 @@ impl SpillFile {
         self.numbers.lock().free.extend(pages);
     }
 
-    /// Reads the start of a page.
-    pub(super) fn read(&self, page: u32, bytes: &mut [u8]) {
-        self.access(|file| file.read_exact_at(bytes, u64::from(page) * PAGE as u64));
+    /// Reads a part of a page.
+    pub(super) fn read(&self, page: u32, offset: usize, bytes: &mut [u8]) {
+        self.access(|file| file.read_exact_at(bytes, u64::from(page) * PAGE as u64 + offset as u64));
     }
 
     pub(super) fn write(&self, page: u32, bytes: &[u8; PAGE]) {

@@ -44,9 +44,10 @@ impl MarkBytes {
     }
 }
 
-/// The marks of a slice share their top bits, by which a hash table tells its slots apart.
+/// The marks of a slice share their top bits. Those are moved to the middle, since a hash table takes a slot's tag from
+/// the top of its hash, and its place from the bottom.
 fn hash(fingerprint: u64) -> u64 {
-    fingerprint.rotate_left(SLICE_BITS * 2)
+    fingerprint.rotate_right(16)
 }
 
 fn find(table: &HashTable<Slot>, fingerprint: u64) -> Option<Mark> {
@@ -264,6 +265,12 @@ mod tests {
             assert_eq!(bytes.spillable(), 0);
         }
         file.check().unwrap();
+    }
+
+    #[test]
+    fn the_bits_that_a_slice_shares_give_neither_a_place_nor_a_tag() {
+        let shared = hash(0xff << 56);
+        assert_eq!((shared as u32, shared >> 57), (0, 0));
     }
 
     #[test]

@@ -2,6 +2,8 @@
 //!
 //! Those with nothing to do soon go first. If that is not enough, the partition that has been in memory longest gives
 //! up its busy hosts too, and so partitions take turns. A domain's hosts go or stay together, since they share limits.
+//!
+//! Before the crawl begins, hosts also leave rather than be written again and again with a few URLs each.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,6 +12,8 @@ use hashbrown::HashSet;
 use robots_policy::Timestamp;
 
 use super::table::{ColdTable, Leaving};
+use crate::commit::checkpoint;
+use crate::commit::journal::Journal;
 use crate::format::key::{PARTITIONS, Partition};
 use crate::host::state::HostId;
 use crate::host_table::table::{HostTable, Wiring};
@@ -25,6 +29,8 @@ const SPARED: usize = 2;
 const MOST_MARKS: usize = 1 << 16;
 /// So would a partition with more hosts, and over a quarter of their memory. It stays, outside the budget.
 const MANY_HOSTS: usize = 1 << 16;
+/// A smaller chunk costs much disk and time for each of its URLs.
+const WORTHWHILE_CHUNK: usize = 4 << 10;
 
 /// Which hosts are to leave.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +49,8 @@ pub(crate) struct Evictor {
     spared: VecDeque<Partition>,
     /// Goes round the partitions under mild pressure, and once at closing.
     hand: usize,
+    /// A lease has been asked for in this run.
+    is_crawling: bool,
     is_closing: bool,
     next_search: Timestamp,
 }
@@ -53,6 +61,7 @@ impl Default for Evictor {
             by_age: Partition::all().collect(),
             spared: VecDeque::new(),
             hand: 0,
+            is_crawling: false,
             is_closing: false,
             next_search: Timestamp::ZERO,
         }
@@ -88,7 +97,18 @@ fn excess(hosts: &HostTable, cold: &ColdTable, eighths: usize) -> usize {
     excess.saturating_sub(too_large.map(|it| hosts.of_partition(it).len() * BYTES_PER_HOST).sum())
 }
 
+/// Whether hosts are about to be written with a few URLs each, which an inbox would write in large chunks.
+fn are_queues_spread_thin(hosts: &HostTable, cold: &ColdTable, journal: &Journal) -> bool {
+    hosts.len() > HOSTS_AT_ONCE
+        && hosts.usage().tails() < hosts.len() * WORTHWHILE_CHUNK
+        && checkpoint::are_hosts_due(hosts, cold, journal)
+}
+
 impl Evictor {
+    pub(crate) fn note_crawling(&mut self) {
+        self.is_crawling = true;
+    }
+
     pub(crate) fn note_return(&mut self, partition: Partition) {
         self.by_age.retain(|&other| other != partition);
         self.by_age.push_back(partition);
@@ -122,7 +142,7 @@ impl Evictor {
     ) -> usize {
         let (mut looked_at, mut evicted) = (0, 0);
         for _ in 0..PARTITIONS {
-            let Some((partition, pressure)) = self.next(hosts, cold, now) else { break };
+            let Some((partition, pressure)) = self.next(hosts, cold, &wiring.journal, now) else { break };
             if cold.is_pinned(partition) || pressure != Pressure::Closing && is_too_large(hosts, partition) {
                 continue;
             }
@@ -140,17 +160,28 @@ impl Evictor {
         if evicted > 0 { excess(hosts, cold, 8) } else { 0 }
     }
 
-    fn next(&mut self, hosts: &HostTable, cold: &ColdTable, now: Timestamp) -> Option<(Partition, Pressure)> {
+    fn next(
+        &mut self,
+        hosts: &HostTable,
+        cold: &ColdTable,
+        journal: &Journal,
+        now: Timestamp,
+    ) -> Option<(Partition, Pressure)> {
         let at_hand = Partition(self.hand as u16);
         if self.is_closing {
             let is_done = self.hand == PARTITIONS;
             self.hand += usize::from(!is_done);
             return (!is_done).then_some((at_hand, Pressure::Closing));
         }
-        if now < self.next_search || excess(hosts, cold, 7) == 0 {
+        if now < self.next_search {
             return None;
         }
-        if excess(hosts, cold, 8) == 0 {
+        let is_severe =
+            excess(hosts, cold, 8) > 0 || !self.is_crawling && are_queues_spread_thin(hosts, cold, journal);
+        if !is_severe {
+            if excess(hosts, cold, 7) == 0 {
+                return None;
+            }
             self.hand = (self.hand + 1) % PARTITIONS;
             return Some((at_hand, Pressure::Mild));
         }

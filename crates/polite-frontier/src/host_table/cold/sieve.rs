@@ -35,46 +35,51 @@ impl Sifted {
     }
 }
 
-/// Keeps a host's fingerprints apart from the others'. Under this key itself it is marked that the host is known.
+/// Keeps a host's fingerprints apart from the others'.
 fn key_of_host(name: &str, seed: u64) -> u64 {
     xxh3_64_with_seed(name.as_bytes(), seed)
 }
 
+/// Marks a key, and returns whether it is new.
+fn take(table: &mut MarkTable, key: u64, bytes: &mut MarkBytes) -> bool {
+    let is_new = table.get(key).is_none();
+    if is_new {
+        table.set(key, Mark::tally(1), bytes);
+    }
+    is_new
+}
+
 #[derive(Default)]
-pub(super) struct Sieve(MarkTable);
+pub(super) struct Sieve {
+    marks: MarkTable,
+    /// The hosts that are known. Each new URL asks for its own, so they are apart from the many marks that spill.
+    hosts: MarkTable,
+}
 
 impl Sieve {
     pub(super) fn add_host(&mut self, host: &Host, seed: u64, bytes: &mut MarkBytes) {
         let key = key_of_host(host.name(), seed);
-        self.0.set(key, Mark::tally(1), bytes);
+        self.hosts.set(key, Mark::tally(1), bytes);
         for slot in (0..host.marks().slices()).flat_map(|number| host.marks().slice(number)) {
             let (fingerprint, mark) = split(&slot);
-            self.0.set(key ^ fingerprint, mark, bytes);
+            self.marks.set(key ^ fingerprint, mark, bytes);
         }
-    }
-
-    /// Marks a key, and returns whether it is new.
-    fn take(&mut self, key: u64, bytes: &mut MarkBytes) -> bool {
-        let is_new = self.0.get(key).is_none();
-        if is_new {
-            self.0.set(key, Mark::tally(1), bytes);
-        }
-        is_new
     }
 
     pub(super) fn sift(&mut self, arrival: &Arrival<'_>, seed: u64, bytes: &mut MarkBytes) -> Sifted {
         let (host_key, entry) = (key_of_host(arrival.host, seed), &arrival.entry);
-        if arrival.id.is_some_and(|id| !self.take(host_key ^ fingerprint_of_id(id, seed), bytes)) {
+        if arrival.id.is_some_and(|id| !take(&mut self.marks, host_key ^ fingerprint_of_id(id, seed), bytes))
+        {
             return Sifted::Drop { needs_notice: false };
         }
         if arrival.source == Source::RobotsHop || arrival.refusal.is_some() {
-            let is_new_host = arrival.host != NO_HOST && self.take(host_key, bytes);
+            let is_new_host = arrival.host != NO_HOST && take(&mut self.hosts, host_key, bytes);
             return Sifted::Keep(Admission::Forwarded, Effect { is_new_host, ..Effect::default() });
         }
         let key = host_key ^ fingerprint(seed, arrival.site, entry.path);
         let mut effect = Effect { priority: Some(entry.priority), ..Effect::default() };
-        match self.0.get(key) {
-            None => effect.is_new_host = self.take(host_key, bytes),
+        match self.marks.get(key) {
+            None => effect.is_new_host = take(&mut self.hosts, host_key, bytes),
             Some(mark) if revival(arrival, mark.fate()) == Revival::Yes => effect.was = mark.fate(),
             Some(mark) if is_sure_to_change_nothing(arrival, mark) => {
                 return Sifted::Drop { needs_notice: arrival.source != Source::Link };
@@ -83,21 +88,35 @@ impl Sieve {
         }
         let mark =
             if arrival.source == Source::Link { PROBABLY_QUEUED } else { Mark::of(Fate::Queued, entry) };
-        self.0.set(key, mark, bytes);
+        self.marks.set(key, mark, bytes);
         Sifted::Keep(Admission::New, Effect { queues: true, ..effect })
     }
 
-    pub(super) fn spill(&mut self, file: &Arc<SpillFile>, bytes: &mut MarkBytes) -> bool {
-        self.0.spill(file, bytes)
+    /// Spills a slice of its marks, or of its hosts while they take more than `room_for_hosts`. Returns whether it has
+    /// been round all its marks.
+    pub(super) fn spill(
+        &mut self,
+        file: &Arc<SpillFile>,
+        room_for_hosts: usize,
+        bytes: &mut MarkBytes,
+    ) -> bool {
+        if self.hosts.bytes().spillable() > room_for_hosts {
+            self.hosts.spill(file, bytes);
+            return false;
+        }
+        self.marks.spill(file, bytes)
     }
 
     pub(super) fn discard(mut self, bytes: &mut MarkBytes) {
-        self.0.clear(bytes);
+        self.marks.clear(bytes);
+        self.hosts.clear(bytes);
     }
 
     #[cfg(test)]
     pub(super) fn bytes(&self) -> MarkBytes {
-        self.0.bytes()
+        let mut bytes = self.marks.bytes();
+        bytes.add(self.hosts.bytes());
+        bytes
     }
 }
 

@@ -308,9 +308,12 @@ impl ColdTable {
 
     /// Spills the sieves' marks, in turn, until they take no more than `most` bytes.
     pub(crate) fn spill_sieves(&mut self, most: usize, settings: &Settings) {
+        let room_for_hosts = most / 2 / PARTITIONS;
         while self.sieve_bytes.spillable() > most {
             let sieve = self.slots[self.next_to_spill].cold.as_mut().and_then(|cold| cold.sieve.as_mut());
-            if sieve.is_none_or(|sieve| sieve.spill(&settings.spill_file, &mut self.sieve_bytes)) {
+            if sieve
+                .is_none_or(|sieve| sieve.spill(&settings.spill_file, room_for_hosts, &mut self.sieve_bytes))
+            {
                 self.next_to_spill = (self.next_to_spill + 1) % PARTITIONS;
             }
         }
