@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use polite_crawler::{Batch, Row};
+use polite_crawler::{InputBatch, Row};
 use polite_frontier::ErrorKind;
 
 use crate::args::Add;
@@ -14,14 +14,14 @@ use crate::query::{Addition, Answer, Query, Tally};
 use crate::terminal::say;
 
 /// What can be added of a batch, the number of the line of each, and the lines that are bad already.
-fn prepare(batch: Batch) -> (Addition, Vec<u64>, Vec<(u64, String)>) {
+fn prepare(batch: InputBatch) -> (Addition, Vec<u64>, Vec<(u64, String)>) {
     match batch {
-        Batch::Rows(rows) => {
+        InputBatch::Rows(rows) => {
             let bad = rows.iter().filter_map(|row| Some((row.line(), row.problem()?.to_owned()))).collect();
             let numbers = rows.iter().map(Row::line).collect();
             (Addition::Rows(rows), numbers, bad)
         }
-        Batch::Urls(lines) => {
+        InputBatch::Urls(lines) => {
             let (mut numbers, mut urls, mut bad) = (Vec::new(), Vec::new(), Vec::new());
             for line in lines {
                 match line.text {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::Context;
-use polite_crawler::{Batch, Input, Line, UrlList};
+use polite_crawler::{Input, InputBatch, Line, UrlList};
 use tokio::sync::mpsc;
 
 use crate::failure::Usage;
@@ -13,7 +13,7 @@ use crate::failure::Usage;
 const STANDARD_INPUT: &str = "standard input";
 
 /// A list that is read on a thread of its own, since a pipe may be silent for as long as it likes.
-pub(crate) struct List<T = Batch> {
+pub(crate) struct List<T = InputBatch> {
     name: String,
     batches: mpsc::Receiver<io::Result<T>>,
     peeked: Option<T>,
@@ -42,7 +42,7 @@ impl List {
             None => (STANDARD_INPUT.into(), Box::new(io::stdin())),
         };
         let extension = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
-        let input = Input::new(reader).meant_as_a_table(extension == "csv" || extension == "tsv");
+        let input = Input::new(reader).expect_table(extension == "csv" || extension == "tsv");
         Self::start(name, url_column.into_iter().fold(input, Input::url_column))
     }
 }

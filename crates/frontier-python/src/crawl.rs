@@ -8,7 +8,7 @@ use std::time::Duration;
 use frontier_control::query::Crawl;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use polite_crawler::{Batch, Input, Kind};
+use polite_crawler::{Input, InputBatch, Kind};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator};
 
@@ -64,8 +64,8 @@ impl Crawler {
     /// Adds the next batch of rows, or gives `None` at their end.
     fn add_rows(&self, rows: &mut Rows) -> PyResult<Option<Call>> {
         let rows = match guarded(|| Ok(rows.0.next().transpose()?))? {
-            Some(Batch::Rows(rows)) => rows,
-            Some(Batch::Urls(_)) => Vec::new(),
+            Some(InputBatch::Rows(rows)) => rows,
+            Some(InputBatch::Urls(_)) => Vec::new(),
             None => return Ok(None),
         };
         let crawler = self.inner.clone();

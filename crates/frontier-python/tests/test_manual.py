@@ -29,8 +29,12 @@ def test_a_program_of_the_manual(
 ) -> None:
     web = site({"/robots.txt": rules("Disallow: /private"), "/": links("/about", "/private")})
     # A row may not name a private address, as a real site's has not.
-    program = program.replace("https://example.com", web.url).replace("max_depth=1", "max_depth=1, allow_private=True")
-    run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=False)
+    program = program.replace("https://example.com", web.url).replace(
+        "max_depth=1", "max_depth=1, allow_private=True"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
 
     pages, printed = outcome
     assert (run.returncode, run.stderr, web.pages) == (0, "", pages)

@@ -21,7 +21,7 @@ const STRAY_TAB: &str = "it has a tab in it, and the list has no header with a c
 
 /// What one read of an [`Input`] has completed.
 #[derive(Debug)]
-pub enum Batch {
+pub enum InputBatch {
     /// Lines of a plain list, for [`Crawler::add`](crate::Crawler::add).
     Urls(Vec<Line>),
     /// Rows, for [`Crawler::add_rows`](crate::Crawler::add_rows).
@@ -46,7 +46,7 @@ enum Reader<R> {
 pub struct Input<R> {
     reader: Reader<R>,
     url_column: Option<String>,
-    is_meant_as_a_table: bool,
+    expects_table: bool,
     /// How often each row has come, by its hash.
     repeats: HashMap<u64, u32>,
 }
@@ -63,7 +63,7 @@ impl<R: Read> Input<R> {
         Self {
             reader: Reader::Unread(reader),
             url_column: None,
-            is_meant_as_a_table: false,
+            expects_table: false,
             repeats: HashMap::new(),
         }
     }
@@ -76,8 +76,8 @@ impl<R: Read> Input<R> {
 
     /// Says that it is meant as a table, as a file's name may. If it has no header, a comma is then not taken for
     /// part of a URL.
-    pub fn meant_as_a_table(mut self, is_meant: bool) -> Self {
-        self.is_meant_as_a_table = is_meant;
+    pub fn expect_table(mut self, expect: bool) -> Self {
+        self.expects_table = expect;
         self
     }
 
@@ -90,7 +90,7 @@ impl<R: Read> Input<R> {
         let wishes = form::Wishes {
             column: self.column(),
             needs_column: self.url_column.is_some(),
-            is_a_table: self.is_meant_as_a_table,
+            is_a_table: self.expects_table,
         };
         let (mut start, mut length) = (vec![0; LOOKED_AT], 0);
         let form = loop {
@@ -115,7 +115,7 @@ impl<R: Read> Input<R> {
         })
     }
 
-    fn read(&mut self) -> io::Result<Option<Batch>> {
+    fn read(&mut self) -> io::Result<Option<InputBatch>> {
         self.reader = match std::mem::replace(&mut self.reader, Reader::Failed) {
             Reader::Unread(source) => self.open(source)?,
             reader => reader,
@@ -133,26 +133,26 @@ impl<R: Read> Input<R> {
         Ok(rows.map(|rows| self.with_ids(rows)))
     }
 
-    fn with_ids(&mut self, mut rows: Vec<Row>) -> Batch {
+    fn with_ids(&mut self, mut rows: Vec<Row>) -> InputBatch {
         for row in &mut rows {
             let hash = xxh3_64(row.input.as_bytes());
             let repeats =
                 self.repeats.entry(hash).and_modify(|count| *count = count.wrapping_add(1)).or_default();
             row.id = xxh3_64_with_seed(&hash.to_le_bytes(), (*repeats).into());
         }
-        Batch::Rows(rows)
+        InputBatch::Rows(rows)
     }
 }
 
 /// A URL's parser drops a tab, and would join a URL to the column after it.
-fn without_tabs(mut lines: Vec<Line>) -> Batch {
+fn without_tabs(mut lines: Vec<Line>) -> InputBatch {
     let with_tabs = lines.iter_mut().filter(|line| line.text.as_ref().is_ok_and(|text| text.contains('\t')));
     with_tabs.for_each(|line| line.text = Err(STRAY_TAB));
-    Batch::Urls(lines)
+    InputBatch::Urls(lines)
 }
 
 impl<R: Read> Iterator for Input<R> {
-    type Item = io::Result<Batch>;
+    type Item = io::Result<InputBatch>;
 
     /// An error is the last item. All that came before it is good.
     fn next(&mut self) -> Option<Self::Item> {

@@ -74,7 +74,7 @@ pub use crawler::Crawler;
 pub use error::Error;
 #[cfg(fuzzing)]
 pub use fuzzing::{read_any_page, read_any_sitemap};
-pub use input::{Batch, Input};
+pub use input::{Input, InputBatch};
 pub use link::{Follow, Link};
 pub use live_robots::LiveRobots;
 pub use output::{JsonLines, RequestLog, Warc, append_json_line};

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use polite_crawler::{Batch, Input};
+use polite_crawler::{Input, InputBatch};
 use serde_json::{Value, json};
 
 /// Gives its bytes a few at a time, as a pipe may.
@@ -17,8 +17,8 @@ impl Read for Trickle<'_> {
 /// Each row as it is serialised, each line of a list as its text, and any error as its message.
 fn read(input: Input<impl Read>) -> Vec<Value> {
     let items = input.flat_map(|batch| match batch {
-        Ok(Batch::Rows(rows)) => rows.iter().map(|row| json!(row)).collect(),
-        Ok(Batch::Urls(lines)) => {
+        Ok(InputBatch::Rows(rows)) => rows.iter().map(|row| json!(row)).collect(),
+        Ok(InputBatch::Urls(lines)) => {
             lines.into_iter().map(|line| json!(line.text.unwrap_or_else(str::to_owned))).collect()
         }
         Err(error) => vec![json!(format!("error: {error}"))],
@@ -94,7 +94,7 @@ fn what_is_ambiguous_names_its_cause() {
             .contains("not UTF-8")
     );
     assert!(
-        read(Input::new(&b"http://a.com/,1\n"[..]).meant_as_a_table(true))[0]
+        read(Input::new(&b"http://a.com/,1\n"[..]).expect_table(true))[0]
             .as_str()
             .unwrap()
             .contains("no header")
