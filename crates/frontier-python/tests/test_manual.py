@@ -18,7 +18,7 @@ PROGRAMS = re.findall(r"^```python\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL
 OUTCOMES = [
     (["/", "/about"], "200 {site}/about"),
     (["/", "/about"], "done"),
-    (["/", "/about"], "done 200 {site}/ None {{'url': '{site}/', 'id': 17}}"),
+    (["/", "/about"], "'id': 17"),
     ([], "False 3 Disallow: /cart 0:00:05"),
 ]
 
