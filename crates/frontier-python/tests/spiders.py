@@ -17,6 +17,8 @@ from scrapy import Field, Item, Request, Spider, signals
 from scrapy.crawler import AsyncCrawlerProcess, Crawler, CrawlerProcess
 from scrapy.exceptions import DontCloseSpider
 from scrapy.http import JsonRequest, Response
+from scrapy.linkextractors import LinkExtractor
+from scrapy.spiders import CrawlSpider, Rule, SitemapSpider
 from tldextract import TLDExtract
 
 
@@ -57,6 +59,24 @@ class Plain(Spider):
     def parse(self, response: Response, **kwargs: Any) -> Any:
         yield {"page": path_of(response.url)}
         yield from response.follow_all(response.css("a::attr(href)").getall())
+
+
+class Ruled(CrawlSpider):
+    name = "ruled"
+    rules = (Rule(LinkExtractor(), callback="note"),)
+
+    def note(self, response: Response) -> Any:
+        yield {"page": path_of(response.url), "text": response.meta["link_text"]}
+
+
+class Mapped(SitemapSpider):
+    name = "mapped"
+
+    def __init__(self, start_urls: list[str]) -> None:
+        super().__init__(sitemap_urls=start_urls)
+
+    def parse(self, response: Response, **kwargs: Any) -> Any:
+        yield {"page": path_of(response.url)}
 
 
 class Product(Item):

@@ -66,6 +66,33 @@ def test_a_request_that_cannot_be_stored_is_made_again_from_its_page(
     assert web.pages.count("/") == 1
 
 
+def test_the_requests_of_scrapys_own_spiders_are_all_stored(
+    site: MakeSite, spiders: SpiderRuns, tmp_path: Path
+) -> None:
+    web = site({"/": links("/a")})
+    web.routes["/map.xml"] = Answer(f"<urlset><url><loc>{web.url}/b</loc></url></urlset>")
+    ruled = spiders.run("Ruled", web.url + "/", JOBDIR=tmp_path / "ruled")
+    mapped = spiders.run("Mapped", web.url + "/map.xml", JOBDIR=tmp_path / "mapped")
+    assert (ruled.items, mapped.items) == ([{"page": "/a", "text": "link"}], [{"page": "/b"}])
+    assert "polite_frontier/kept_in_memory" not in {**ruled.stats, **mapped.stats}
+
+
+def test_each_feed_that_would_not_outlast_a_restart_is_named(
+    site: MakeSite, spiders: SpiderRuns, tmp_path: Path
+) -> None:
+    feeds = {
+        "items.jsonl": {"format": "jsonlines"},
+        "packed.gz": {
+            "format": "jsonlines",
+            "postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"],
+        },
+        "fresh.csv": {"format": "csv", "overwrite": True},
+        "whole.json": {"format": "json"},
+    }
+    run = spiders.run("Links", site({}).url + "/", JOBDIR=tmp_path / "job", FEEDS=feeds)
+    assert [name for name in feeds if f"WARNING: The feed {name}" in run.log] == list(feeds)[1:]
+
+
 def test_a_record_that_names_other_code_is_refused_aloud(
     site: MakeSite, spiders: SpiderRuns, tmp_path: Path
 ) -> None:

@@ -21,6 +21,7 @@ from ._batches import Batches
 from ._calls import Calls
 from ._duplicates import Duplicates
 from ._engine import Engine
+from ._feeds import warn_of_fragile_feeds
 from ._flight import Flight, is_http
 from ._flights import Flights
 from ._leases import Leases
@@ -58,6 +59,8 @@ class Scheduler(BaseScheduler):
     def open(self, spider: Spider) -> Deferred[None] | None:
         self._duplicates = duplicates = Duplicates(self._crawler, spider)
         engine, opened = Engine(self._crawler), open_frontier(self._crawler.settings)
+        if opened.is_durable:
+            warn_of_fragile_feeds(self._crawler.settings)
         calls = Calls(self._fail)
         self._run = run = Run(
             self._crawler, engine, calls, opened.frontier, opened.is_durable, opened.max_wait
@@ -213,7 +216,7 @@ class Scheduler(BaseScheduler):
         self._crawler.stats.set_value("polite_frontier/queued", stats.queued)
         if stats.queued > 0 and self._run.is_durable:
             message = "%d requests stay queued, and %d hosts are paused; the same command resumes the crawl"
-            logger.info(message, stats.queued, stats.paused)
+            logger.warning(message, stats.queued, stats.paused)
         elif stats.queued > 0:
             logger.warning(
                 "%d requests were not fetched; set JOBDIR to be able to resume a crawl", stats.queued

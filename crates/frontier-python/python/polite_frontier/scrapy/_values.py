@@ -49,6 +49,9 @@ def encode(value: Any) -> Any:
     kind = type(value)
     if value is None or kind in (str, int, bool, float):
         return value
+    if isinstance(value, str) and kind.__module__ == "lxml.etree":
+        # Text that remembers its element, as `CrawlSpider` puts in `link_text`.
+        return str(value)
     if kind is list:
         return [encode(item) for item in value]
     if kind is dict:
