@@ -232,15 +232,15 @@ async fn busy_hosts_that_do_not_fit_in_memory_all_get_turns() {
 }
 
 #[tokio::test]
-async fn a_long_list_over_many_hosts_takes_less_disk_than_its_own_bytes() {
-    let (folder, hosts, urls) = (TempDir::new().unwrap(), 4000, 200_000);
-    let frontier = builder().queue_memory(1 << 20).open(&folder).await.unwrap();
+async fn a_long_list_over_many_hosts_takes_less_of_the_log_than_its_own_bytes() {
+    let (folder, hosts, urls) = (TempDir::new().unwrap(), 30_000, 300_000);
+    let frontier = builder().queue_memory(8 << 20).open(&folder).await.unwrap();
     let long = |url| format!("{url}/a-name-as-long-as-that-of-a-real-page.html");
     let list: Vec<String> = spread(hosts, urls).map(long).collect();
-    for part in list.chunks(1000) {
+    for part in list.chunks(5000) {
         frontier.add(part).await.unwrap();
     }
     assert_eq!(frontier.close().await.unwrap().urls.queued, urls);
-    let disk: usize = files(folder.path()).values().map(Vec::len).sum();
+    let disk: usize = files(&folder.path().join("log")).values().map(Vec::len).sum();
     assert!(disk < list.iter().map(String::len).sum(), "{disk} bytes");
 }

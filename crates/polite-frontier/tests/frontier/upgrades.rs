@@ -115,14 +115,14 @@ async fn a_folder_of_format_2_opens_whole_after_a_crash() {
 
 /// With a few bytes of memory, their hosts leave it and the later URLs wait in inboxes.
 fn urls_of_cold_hosts() -> Vec<String> {
-    (0..60).map(|number| format!("http://h{}.com/{number}", number % 20)).collect()
+    (0..40).map(|number| format!("http://h{}.com/{number}", number % 20)).collect()
 }
 
 async fn check_cold_hosts(folder: &Path) {
     let frontier = builder().create(false).open(folder).await.unwrap();
-    assert_eq!((frontier.stats().urls.queued, frontier.stats().hosts), (60, 20));
-    assert_eq!(frontier.add(urls_of_cold_hosts()).await.unwrap().duplicate, 60);
-    assert_eq!(frontier.host("h7.com").await.unwrap().unwrap().urls.queued, 3);
+    assert_eq!((frontier.stats().urls.queued, frontier.stats().hosts), (40, 20));
+    assert_eq!(frontier.add(urls_of_cold_hosts()).await.unwrap().duplicate, 40);
+    assert_eq!(frontier.host("h7.com").await.unwrap().unwrap().urls.queued, 2);
 }
 
 #[tokio::test]

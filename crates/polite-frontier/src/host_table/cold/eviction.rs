@@ -49,8 +49,8 @@ pub(crate) struct Evictor {
     spared: VecDeque<Partition>,
     /// Goes round the partitions under mild pressure, and once at closing.
     hand: usize,
-    /// A lease has been asked for in this run.
-    is_crawling: bool,
+    /// No lease has been asked for in this run, and it is not ending.
+    is_only_adding: bool,
     is_closing: bool,
     next_search: Timestamp,
 }
@@ -61,7 +61,7 @@ impl Default for Evictor {
             by_age: Partition::all().collect(),
             spared: VecDeque::new(),
             hand: 0,
-            is_crawling: false,
+            is_only_adding: true,
             is_closing: false,
             next_search: Timestamp::ZERO,
         }
@@ -106,7 +106,7 @@ fn are_queues_spread_thin(hosts: &HostTable, cold: &ColdTable, journal: &Journal
 
 impl Evictor {
     pub(crate) fn note_crawling(&mut self) {
-        self.is_crawling = true;
+        self.is_only_adding = false;
     }
 
     pub(crate) fn note_return(&mut self, partition: Partition) {
@@ -119,6 +119,7 @@ impl Evictor {
     /// Has the next commits evict every host of a crawl that is large, so that it opens at once. Returns whether
     /// more commits are needed for that.
     pub(crate) fn close(&mut self, hosts: &HostTable, cold: &ColdTable) -> bool {
+        self.is_only_adding = false;
         let is_large =
             !cold.is_empty() || excess(hosts, cold, 2) > 0 || hosts.settings().spill_file.is_used();
         if is_large && !self.is_closing {
@@ -177,7 +178,7 @@ impl Evictor {
             return None;
         }
         let is_severe =
-            excess(hosts, cold, 8) > 0 || !self.is_crawling && are_queues_spread_thin(hosts, cold, journal);
+            excess(hosts, cold, 8) > 0 || self.is_only_adding && are_queues_spread_thin(hosts, cold, journal);
         if !is_severe {
             if excess(hosts, cold, 7) == 0 {
                 return None;
