@@ -1,7 +1,7 @@
 """How much of the permitted rate Scrapy uses with the add-on, on 100 hosts of small pages at `Crawl-delay: 1`.
 
-The hosts are on loopback, and the state is in a folder. The rate is that of each host's requests from its first
-to its last, as the server sees them.
+A home page links to 20 others, and each of those to 2. The hosts are on loopback, and the state is in a folder. The
+rate is that of each host's requests from its first to its last, as the server sees them.
 """
 
 from __future__ import annotations
@@ -44,7 +44,8 @@ async def serve(times: list[float], reader: asyncio.StreamReader, writer: asynci
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while head := await reader.readuntil(b"\r\n\r\n"):
             times.append(time.monotonic())
-            body = "".join(f'<a href="/{number}">page</a>' for number in range(PAGES))
+            paths = range(PAGES) if head.startswith(b"GET / ") else range(2)
+            body = "".join(f'<a href="/{path}">page</a>' for path in paths)
             if head.startswith(b"GET /robots.txt"):
                 body = f"User-agent: *\nCrawl-delay: {DELAY}\n"
             fields = f"Content-Type: text/html\r\nContent-Length: {len(body)}"
