@@ -11,6 +11,7 @@ use std::time::Duration;
 use hashbrown::HashSet;
 use robots_policy::Timestamp;
 
+use super::sieve::MOST_MARKS;
 use super::table::{ColdTable, Leaving};
 use crate::commit::checkpoint;
 use crate::commit::journal::Journal;
@@ -25,9 +26,8 @@ const HOSTS_AT_ONCE: usize = 2048;
 const WAIT_FOR_EACH_STAYING: Duration = Duration::from_micros(5);
 /// The partitions that came back last keep their busy hosts, so that each is served before it leaves.
 const SPARED: usize = 2;
-/// A host with more marks would take too long to read back each time that its partition is due.
-const MOST_MARKS: usize = 1 << 16;
-/// So would a partition with more hosts, and over a quarter of their memory. It stays, outside the budget.
+/// A partition with more hosts, and over a quarter of their memory, would take too long to read back each time that it
+/// is due. It stays, outside the budget.
 const MANY_HOSTS: usize = 1 << 16;
 /// A smaller chunk costs much disk and time for each of its URLs.
 const WORTHWHILE_CHUNK: usize = 4 << 10;
@@ -146,6 +146,9 @@ impl Evictor {
             let Some((partition, pressure)) = self.next(hosts, cold, &wiring.journal, now) else { break };
             if cold.is_pinned(partition) || pressure != Pressure::Closing && is_too_large(hosts, partition) {
                 continue;
+            }
+            if pressure == Pressure::Closing {
+                cold.drop_sieve(partition);
             }
             looked_at += hosts.of_partition(partition).len();
             let (leaving, staying) = choose(hosts, wiring, (partition, pressure), now);

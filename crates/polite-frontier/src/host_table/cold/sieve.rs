@@ -15,6 +15,9 @@ use crate::host::seen::table::{MarkBytes, MarkTable};
 use crate::host::seen::{Mark, Rank, fingerprint, split};
 use crate::host::state::Host;
 
+/// A host with more marks leaves memory only as the crawl closes. A sieve could not take them within the budget, and
+/// they would take too long to read back each time that its partition is due.
+pub(super) const MOST_MARKS: usize = 1 << 16;
 /// The mark of a link in the inbox, which its host may yet refuse or set aside.
 const PROBABLY_QUEUED: Mark = Mark(Fate::Queued as u32);
 
@@ -58,6 +61,7 @@ pub(super) struct Sieve {
 
 impl Sieve {
     pub(super) fn add_host(&mut self, host: &Host, seed: u64, bytes: &mut MarkBytes) {
+        debug_assert!(host.marks().len() <= MOST_MARKS);
         let key = key_of_host(host.name(), seed);
         self.hosts.set(key, Mark::tally(1), bytes);
         for slot in (0..host.marks().slices()).flat_map(|number| host.marks().slice(number)) {

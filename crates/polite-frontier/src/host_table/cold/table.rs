@@ -158,12 +158,11 @@ impl ColdTable {
         journal: &mut Journal,
         settings: &Settings,
     ) -> Vec<u8> {
-        let slot = &mut self.slots[partition.index()];
-        let Some(Cold { record, tail, sieve, .. }) = slot.cold.take().map(|cold| *cold) else {
+        self.drop_sieve(partition);
+        let Some(Cold { record, tail, .. }) = self.slots[partition.index()].cold.take().map(|cold| *cold)
+        else {
             return Vec::new();
         };
-        slot.wants_sieve = false;
-        sieve.into_iter().for_each(|sieve| sieve.discard(&mut self.sieve_bytes));
         (self.len, self.tail_bytes) = (self.len - 1, self.tail_bytes - tail.capacity());
         (0..record.inbox_chunks).for_each(|number| journal.write(Key::inbox_chunk(partition, number), None));
         journal.write(Key::cold(partition), None);
@@ -198,6 +197,15 @@ impl ColdTable {
 
     pub(crate) fn want_sieve(&mut self, partition: Partition) {
         self.slots[partition.index()].wants_sieve = true;
+    }
+
+    /// Its hosts must then come back before a URL can be added.
+    pub(super) fn drop_sieve(&mut self, partition: Partition) {
+        let slot = &mut self.slots[partition.index()];
+        slot.wants_sieve = false;
+        if let Some(sieve) = slot.cold.as_mut().and_then(|cold| cold.sieve.take()) {
+            sieve.discard(&mut self.sieve_bytes);
+        }
     }
 
     /// Whether the partition's hosts must come back before a URL can be added to one of them.
