@@ -17,6 +17,9 @@ use tokio::net::UnixStream;
 
 use crate::failure::{Usage, has_kind};
 
+/// A command that fetches nothing needs fewer hosts in memory than a crawl does.
+const MEMORY: usize = 360 << 20;
+
 /// Tries to reach a crawl that is just starting or ending. Each waits a second for the folder's lock.
 const TRIES: usize = 3;
 
@@ -83,7 +86,7 @@ impl ControlClient {
                 return Ok(Self::Running(folder.clone()));
             }
             match state
-                .open(Crawler::builder(Frontier::console().create(create)))
+                .open(Crawler::builder(Frontier::console().memory(MEMORY).create(create)))
                 .await
                 .map_err(anyhow::Error::from)
             {
