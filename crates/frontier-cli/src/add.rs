@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use polite_crawler::{InputBatch, Row};
+use polite_crawler::InputBatch;
 use polite_frontier::ErrorKind;
 
 use crate::args::Add;
@@ -13,12 +13,13 @@ use crate::lists::List;
 use crate::query::{Addition, Answer, Query, Tally};
 use crate::terminal::say;
 
-/// What can be added of a batch, the number of the line of each, and the lines that are bad already.
-fn prepare(batch: InputBatch) -> (Addition, Vec<u64>, Vec<(u64, String)>) {
+/// What can be added of a batch, the number of the line of each that seems good, and the lines that are bad already.
+fn prepare(batch: InputBatch) -> (Addition, Vec<Option<u64>>, Vec<(u64, String)>) {
     match batch {
         InputBatch::Rows(rows) => {
             let bad = rows.iter().filter_map(|row| Some((row.line(), row.problem()?.to_owned()))).collect();
-            let numbers = rows.iter().map(Row::line).collect();
+            // A bad row is refused too, and its own problem says more.
+            let numbers = rows.iter().map(|row| row.problem().is_none().then(|| row.line())).collect();
             (Addition::Rows(rows), numbers, bad)
         }
         InputBatch::Urls(lines) => {
@@ -26,7 +27,7 @@ fn prepare(batch: InputBatch) -> (Addition, Vec<u64>, Vec<(u64, String)>) {
             for line in lines {
                 match line.text {
                     Ok(url) => {
-                        numbers.push(line.number);
+                        numbers.push(Some(line.number));
                         urls.push(url);
                     }
                     Err(why) => bad.push((line.number, why.to_owned())),
@@ -49,13 +50,12 @@ pub(crate) async fn feed(
         if let Answer::Added(tally) = client.ask(&Query::Add { addition, keeps_scope }).await? {
             (total.new, total.duplicate) = (total.new + tally.new, total.duplicate + tally.duplicate);
             total.forwarded += tally.forwarded;
-            let complaint =
-                |(at, why): (usize, String)| Some((*numbers.get(at)?, format!("not a URL to crawl: {why}")));
+            let complaint = |(at, why): (usize, String)| {
+                Some(((*numbers.get(at)?)?, format!("not a URL to crawl: {why}")))
+            };
             bad.extend(tally.refused.into_iter().filter_map(complaint));
         }
-        // A bad row is refused too, and its own problem says more.
         bad.sort_by_key(|&(number, _)| number);
-        bad.dedup_by_key(|&mut (number, _)| number);
         bad.iter().for_each(|(number, why)| list.complain(*number, why));
         bad_lines += bad.len();
     }
@@ -74,8 +74,8 @@ async fn open_or_start(args: &Add) -> anyhow::Result<(ControlClient, bool)> {
 
 pub(crate) async fn run(args: Add) -> anyhow::Result<ExitCode> {
     args.state.parse()?;
-    let mut list = List::open(args.file.as_deref(), args.url_column.as_deref())?;
-    list.check().await?;
+    let mut list = List::open(args.file.as_deref(), &args.format)?;
+    list.peek().await?;
     let (mut client, is_new) = open_or_start(&args).await?;
     let fed = feed(list, &mut client, args.keep_scope).await;
     client.close().await?;

@@ -4,11 +4,11 @@ mod crawl;
 mod groups;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub(crate) use crawl::{Crawl, Scope};
-pub(crate) use groups::{Names, Network, StateArg};
+pub(crate) use groups::{DEFAULT_AGENT, ListFormat, Names, Network, StateArg};
 
 use crate::units;
 
@@ -45,9 +45,9 @@ Examples:
   frontier crawl example.com --revisit 1h..30d --max-time 50m --request-log requests.jsonl
   frontier crawl --state postgres://crawler@db/crawls --max-wait forever
 
-The same command resumes. HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE apply.")]
+The same command resumes, and so does `frontier crawl` alone: it keeps the agent, pace, scope and outputs. http_proxy, https_proxy, all_proxy, no_proxy and SSL_CERT_FILE apply, as for curl.")]
     Crawl(Box<Crawl>),
-    /// Queue a list of URLs, or the rows of CSV, TSV or JSON Lines, and put their hosts in the crawl's scope
+    /// Queue a list of URLs, or the rows of CSV, TSV or JSON, and put their hosts in the crawl's scope
     #[command(
         after_help = "Examples:\n  frontier add --state news urls.txt\n  frontier add products.csv --url-column link --keep-scope"
     )]
@@ -110,6 +110,20 @@ they do. Seeds and rows are exempt.")]
     /// Make one HTML page of what request logs show, with each gap against its host's delay
     #[command(after_help = "Example:\n  frontier report requests.jsonl --host example.com -o report.html")]
     Report(Report),
+    /// List the broken links in the lines of a crawl that had --links
+    #[command(after_help = "\
+Examples:
+  frontier broken pages.jsonl > broken.tsv
+  frontier broken pages.jsonl --unchecked | frontier add --keep-scope
+
+Each line has, between tabs, a broken URL, a page that links to it, the link's text and what is wrong.")]
+    Broken {
+        /// The crawl's output
+        file: PathBuf,
+        /// Print the targets that the crawl has not fetched instead, such as those on other sites
+        #[arg(long)]
+        unchecked: bool,
+    },
     /// Check URLs against a robots.txt, or lint one
     #[command(subcommand)]
     Robots(RobotsCommand),
@@ -170,9 +184,8 @@ pub(crate) struct Add {
     pub(crate) state: StateArg,
     /// The list or the rows [default: standard input]
     pub(crate) file: Option<PathBuf>,
-    /// The column or key that has the URL [default: url]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) url_column: Option<String>,
+    #[command(flatten)]
+    pub(crate) format: ListFormat,
     /// Fetch these URLs, but do not put their hosts in the scope
     #[arg(long)]
     pub(crate) keep_scope: bool,
@@ -232,9 +245,18 @@ pub(crate) struct Report {
     /// Files that --request-log wrote, such as one from each node
     #[arg(value_name = "LOG", required = true)]
     pub(crate) logs: Vec<PathBuf>,
-    /// Only the requests to this host name, with a list of them
+    /// Only the requests to this host name and its www. twin, as a page for the site's owner
     #[arg(long, value_name = "NAME")]
     pub(crate) host: Option<String>,
+    /// Only those from this time on: 2026-05-01, 2026-05-01T12:00 in UTC, or 7d for so long ago
+    #[arg(long, value_name = "TIME", value_parser = units::start_of_period)]
+    pub(crate) since: Option<SystemTime>,
+    /// Only those before this time, or up to the end of this day
+    #[arg(long, value_name = "TIME", value_parser = units::end_of_period)]
+    pub(crate) until: Option<SystemTime>,
+    /// Exit with 3 if a request came too soon
+    #[arg(long)]
+    pub(crate) fail_on_breach: bool,
     /// Write the page to a file [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,

@@ -2,6 +2,7 @@
 
 mod add;
 mod args;
+mod broken;
 mod check;
 mod control;
 mod crawl;
@@ -43,6 +44,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
             control::ask_once(state.parse()?, Query::Scope(patterns.into())).await
         }
         Command::Report(args) => report::run(&args),
+        Command::Broken { file, unchecked } => broken::run(&file, unchecked),
         Command::Robots(RobotsCommand::Check(args)) => robots::check(args).await,
         Command::Robots(RobotsCommand::Lint(args)) => robots::lint(args).await,
         Command::Check { state, repair } => check::run(state.parse()?, repair).await,

@@ -21,6 +21,12 @@ fn read_modules(folder: &Path, parent: &Module, modules: &mut BTreeMap<Module, S
     }
 }
 
+fn modules_of(package: &str) -> BTreeMap<Module, String> {
+    let (mut modules, crates) = (BTreeMap::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    read_modules(&crates.join(package).join("src"), &Vec::new(), &mut modules);
+    modules
+}
+
 /// Every path that the unindented `use` items name, with `super` and `crate` resolved.
 fn imported_paths(module: &Module, source: &str) -> Vec<Module> {
     let items = source.split(";\n").filter_map(|item| {
@@ -76,12 +82,7 @@ fn no_file_imports_itself_by_way_of_others() {
         "frontier-cli",
         "frontier-python",
     ] {
-        let mut modules = BTreeMap::new();
-        read_modules(
-            &Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name).join("src"),
-            &Vec::new(),
-            &mut modules,
-        );
+        let modules = modules_of(name);
         let imports_of = |(module, source): (&Module, &String)| {
             let paths = imported_paths(module, source);
             let imported = paths.iter().map(|path| defining_module(path, &modules));
@@ -101,4 +102,74 @@ fn no_file_imports_itself_by_way_of_others() {
         );
     }
     assert!(tangled.is_empty() && imports_seen > 300, "{tangled:#?}");
+}
+
+/// Each crate's folders from the top down. One may use those in a later row, and no other.
+const LAYERS: [(&str, &[&[&str]]); 2] = [
+    (
+        "polite-frontier",
+        &[
+            &["simulation", "fuzzing"],
+            &["api", "checkup"],
+            &["driver"],
+            &["scheduler"],
+            &["seen", "store", "url"],
+            &["format"],
+            &["clock", "error"],
+        ],
+    ),
+    (
+        "polite-crawler",
+        &[
+            &["fuzzing"],
+            &["crawl", "report", "rows"],
+            &["visit"],
+            &["output"],
+            &["record"],
+            &["scope"],
+            &["read"],
+            &["fetch"],
+            &["error"],
+        ],
+    ),
+];
+
+#[test]
+fn each_folder_uses_only_those_below_it() {
+    let (mut upward, mut crossings) = (Vec::new(), 0);
+    for (name, layers) in LAYERS {
+        let row_of = |folder: &str| {
+            let row = layers.iter().position(|row| row.contains(&folder));
+            row.unwrap_or_else(|| panic!("{name} has a folder {folder} that is in no layer"))
+        };
+        let modules = modules_of(name);
+        // A file of tests may use anything.
+        let files = modules.iter().filter(|(module, _)| module.last().is_some_and(|name| name != "tests"));
+        for (module, source) in files {
+            let imported =
+                imported_paths(module, source).into_iter().map(|path| defining_module(&path, &modules));
+            for other in imported.filter(|other| other.first().is_some_and(|folder| *folder != module[0])) {
+                crossings += 1;
+                if row_of(&other[0]) <= row_of(&module[0]) {
+                    upward.push(format!("{name} {module:?} imports {other:?}"));
+                }
+            }
+        }
+    }
+    assert!(upward.is_empty() && crossings > 200, "{upward:#?}");
+}
+
+#[test]
+fn the_scheduler_has_no_runtime_and_reads_no_clock() {
+    let modules = modules_of("polite-frontier");
+    let of_the_scheduler =
+        modules.iter().filter(|(module, _)| module.first().is_some_and(|it| it == "scheduler"));
+    assert!(of_the_scheduler.clone().count() > 50);
+    // A reply is made by the caller, and notes when.
+    for (module, source) in of_the_scheduler.filter(|(module, _)| module[..] != ["scheduler", "reply"]) {
+        let source = source.split("#[cfg(test)]\nmod tests").next().unwrap();
+        for name in ["tokio::", "std::fs", "Instant::now", "SystemTime::now"] {
+            assert!(!source.contains(name), "{module:?} uses {name}");
+        }
+    }
 }

@@ -33,7 +33,7 @@ pub fn status(survey: &Survey) -> Value {
     let status = json!({
         "hosts": stats.hosts, "waiting": stats.waiting, "paused": stats.paused, "seconds_left": stats.time_left.as_secs(),
         "unsorted": stats.unsorted, "lines_due": stats.saved_notices,
-        "held": survey.held.iter().map(held).collect::<Vec<_>>(), "nodes": survey.nodes,
+        "held": survey.held.iter().filter(|host| prose::is_held(host)).map(held).collect::<Vec<_>>(), "nodes": survey.nodes,
     });
     joined(status, stats.urls)
 }

@@ -108,7 +108,7 @@ pub fn fate(explanation: &Explanation) -> String {
     };
     match (failure, status) {
         _ if explanation.is_excluded => {
-            text += "; it is excluded by a pattern; `frontier scope` shows and lifts them"
+            text += "; it is excluded by a pattern or by --max-depth; `frontier scope` shows them"
         }
         (Some(why), _) if *state == UrlState::SetAside => {
             text += &format!("; {why}; `frontier host NAME --release` queues it");
@@ -121,10 +121,18 @@ pub fn fate(explanation: &Explanation) -> String {
     text
 }
 
-/// A line for each of the first few hosts that are held back, and one for the rest.
-pub fn held_hosts(survey: &Survey) -> Vec<String> {
-    let line = |host: &HostReport| format!("{} ({} queued): {}", host.name, host.urls.queued, hold(host));
-    let mut lines: Vec<_> = survey.held.iter().take(HOSTS_NAMED).map(line).collect();
+/// Whether something keeps a host back besides the rest that any host has between its requests.
+pub fn is_held(host: &HostReport) -> bool {
+    host.hold != Some(Hold::Delay)
+}
+
+pub fn held_host(host: &HostReport) -> String {
+    format!("{} ({} queued): {}", host.name, host.urls.queued, hold(host))
+}
+
+/// A line for each of the first few hosts that wait, for any reason, and one for the rest.
+pub fn waiting_hosts(survey: &Survey) -> Vec<String> {
+    let mut lines: Vec<_> = survey.held.iter().take(HOSTS_NAMED).map(held_host).collect();
     let others = (survey.stats.paused + survey.stats.waiting).saturating_sub(lines.len() as u64);
     lines.extend((others > 0).then(|| format!("and {others} more hosts")));
     lines

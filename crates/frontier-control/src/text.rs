@@ -58,7 +58,12 @@ pub fn status(survey: &Survey) -> String {
         table
             .row("node", format_args!("{} ({}): {} partitions{silent}", node.id, node.name, node.partitions));
     }
-    prose::held_hosts(survey).iter().for_each(|line| table.row("held", line));
+    let held: Vec<_> = survey.held.iter().filter(|host| prose::is_held(host)).collect();
+    held.iter().take(prose::HOSTS_NAMED).for_each(|host| table.row("held", prose::held_host(host)));
+    let others = stats.paused.max(held.len() as u64).saturating_sub(prose::HOSTS_NAMED as u64);
+    if others > 0 {
+        table.row("held", format_args!("and at least {others} more hosts"));
+    }
     table.0
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use frontier_control::query::Crawl;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use polite_crawler::{Input, InputBatch, Kind};
+use polite_crawler::{Input, InputBatch, Kind, parse_seed};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator};
 
@@ -56,9 +56,19 @@ pub(crate) fn open_crawler(
 
 #[pymethods]
 impl Crawler {
-    fn seed(&self, urls: Vec<String>) -> Call {
+    /// For a URL that the programmer has named by itself, and so trusts.
+    fn seed(&self, url: String) -> Call {
         let crawler = self.inner.clone();
-        Call::new(&self.runtime, async move { crawler.seed(urls).await.map(drop).map_err(exception) })
+        Call::new(&self.runtime, async move { crawler.seed([url]).await.map(drop).map_err(exception) })
+    }
+
+    /// For URLs from a list. It adds none if one is bad.
+    fn add(&self, urls: Vec<String>) -> Call {
+        let crawler = self.inner.clone();
+        Call::new(&self.runtime, async move {
+            urls.iter().try_for_each(|url| parse_seed(url).map(drop)).map_err(exception)?;
+            crawler.add(urls).await.map(drop).map_err(exception)
+        })
     }
 
     /// Adds the next batch of rows, or gives `None` at their end.

@@ -1,6 +1,6 @@
 //! `polite_frontier._native`: the frontier, the crawler and robots.txt, for the Python source in `python/`.
 //!
-//! No thread of ours ever enters Python. Python's own threads poll each [`call::Call`] and fetch the log, so nothing
+//! No thread of ours ever enters Python. Python's own threads poll each `Call` and fetch the log, so nothing
 //! here can deadlock with the GIL, or run into an interpreter that is shutting down.
 #![cfg(feature = "python")]
 

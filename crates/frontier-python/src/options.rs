@@ -172,7 +172,10 @@ pub(crate) fn crawler(agent: &str, options: &Bound<'_, PyDict>) -> PyResult<poli
             "contact" => builder.contact(&it.text()?),
             "user_agent" => builder.user_agent(&it.text()?),
             "cookies" => builder.cookies(it.flag()?),
+            "fresh" => builder.fresh(it.flag()?),
+            "without_secrets" => builder.without_secrets(it.flag()?),
             "allow_private" => builder.allow_private(it.flag()?),
+            "header_for" => it.texts()?.iter().fold(builder, |builder, host| builder.header_for(host)),
             "headers" => {
                 let headers: Vec<(String, String)> = it.get("a mapping of strings to strings")?;
                 headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value))

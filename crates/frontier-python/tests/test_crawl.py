@@ -66,12 +66,31 @@ def test_pages_can_be_awaited(site: MakeSite, tmp_path: Path) -> None:
     web = site({"/": links("/a"), "/a": links("/b")})
 
     async def main() -> list[int]:
-        async with crawl([web.url], agent="testbot", state=tmp_path, delay=0, max_depth=1) as pages:
+        async with crawl(web.url, agent="testbot", state=tmp_path, delay=0, max_depth=1) as pages:
             return [page.depth async for page in pages]
 
     assert asyncio.run(main()) == [0, 1]
     with Frontier("testbot", tmp_path) as frontier:
         assert frontier.stats().done == 2
+
+
+def test_a_list_is_not_trusted_with_private_addresses_or_headers(site: MakeSite) -> None:
+    web = site({})
+    [page] = crawl([web.url], agent="testbot", delay=0)
+    assert (page.fate, web.visits) == ("failed", [])
+
+    for header_for, sent in [(None, None), (["*"], "7")]:
+        list(
+            crawl(
+                [web.url],
+                agent="testbot",
+                delay=0,
+                allow_private=True,
+                headers={"X-Key": "7"},
+                header_for=header_for,
+            )
+        )
+        assert web.visits[-1].headers.get("x-key") == sent
 
 
 def test_a_bad_seed_raises_and_lets_go_of_the_state(tmp_path: Path) -> None:
@@ -81,6 +100,7 @@ def test_a_bad_seed_raises_and_lets_go_of_the_state(tmp_path: Path) -> None:
 
     cases: list[tuple[Any, type[Exception]]] = [
         ("ftp://127.0.0.1/", InvalidInputError),
+        (["ftp://127.0.0.1/"], InvalidInputError),
         ([7], TypeError),
         ([{"url": "http://127.0.0.1/", "when": object()}], TypeError),
         (broken(), LookupError),

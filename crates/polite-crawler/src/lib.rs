@@ -16,75 +16,40 @@
 //! # Ok(()) }
 //! ```
 
-mod anchors;
-mod budget;
-mod builder;
-mod challenge;
-mod change;
-mod charset;
-mod client;
-mod conduct;
-mod content;
-mod crawler;
-mod css;
-mod describe;
-mod digest;
+mod crawl;
 mod error;
-mod fetcher;
-mod figures;
-#[cfg(any(test, fuzzing))]
+mod fetch;
+#[cfg(any(test, feature = "fuzzing"))]
 mod fuzzing;
-mod gunzip;
-mod harvest;
-mod hooks;
-mod html;
-mod input;
-mod limits;
-mod link;
-mod live_robots;
-mod markup;
-mod memo;
-mod novelty;
 mod output;
-mod page_reader;
-mod pages;
-mod provenance;
-mod readers;
+mod read;
 mod record;
-mod references;
-mod request_record;
-mod request_reporter;
-mod requisites;
-mod row;
-mod run;
-mod saved_scope;
+mod report;
+mod rows;
 mod scope;
-mod seed;
-mod sitemap;
-mod strip;
-mod summary;
-mod unfetched;
-mod url_list;
 mod visit;
-mod visitor;
 
-pub use builder::Builder;
-pub use conduct::Conduct;
-pub use crawler::Crawler;
+pub use crawl::builder::Builder;
+pub use crawl::crawler::Crawler;
+pub use crawl::live_robots::LiveRobots;
+pub use crawl::pages::Page;
+pub use crawl::summary::Summary;
 pub use error::Error;
-#[cfg(fuzzing)]
-pub use fuzzing::{read_any_page, read_any_sitemap};
-pub use input::{Input, InputBatch};
-pub use link::{Follow, Link};
-pub use live_robots::LiveRobots;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use fuzzing::{decode_any_body, read_any_headers, read_any_page, read_any_sitemap};
 pub use output::{JsonLines, RequestLog, Warc, append_json_line};
-pub use pages::Page;
 pub use polite_frontier;
-pub use readers::{PageContents, SitemapContents, read_page, read_sitemap};
+pub use record::link::{Follow, Link};
+pub use record::request::{Identity, RequestRecord};
 pub use record::{Change, Fate, Kind, Record};
-pub use request_record::RequestRecord;
-pub use row::Row;
-pub use scope::{Scope, ScopeReport};
-pub use seed::parse_seed;
-pub use summary::{Dropped, Summary};
-pub use url_list::{Line, UrlList};
+pub use report::{Conduct, ConductFilter};
+pub use rows::url_list::Line;
+pub use rows::{Input, InputBatch};
+pub use scope::ScopeReport;
+pub use scope::bounds::Scope;
+pub use scope::dropped::Dropped;
+pub use scope::row::Row;
+pub use scope::seed::parse_seed;
+pub use scope::seed_hosts::SeedHosts;
+pub use visit::readers::{PageContents, SitemapContents, read_page, read_sitemap};

@@ -1,3 +1,11 @@
+//! What a visit yields: the record of a page or of a request, and what a revisit will need of it.
+
+pub(crate) mod change;
+pub(crate) mod describe;
+pub(crate) mod link;
+pub(crate) mod memo;
+pub(crate) mod request;
+
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
@@ -7,10 +15,10 @@ use http::HeaderMap;
 use robots_policy::PageDirectives;
 use serde::Serialize;
 
-use crate::charset;
-use crate::client::exchange::Exchange;
-use crate::link::Link;
-use crate::provenance::{Provenance, Role};
+use crate::fetch::exchange::Exchange;
+use crate::read::charset;
+use crate::record::link::Link;
+use crate::scope::provenance::{Provenance, Role};
 
 /// What a [`Record`] is of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +39,7 @@ pub enum Kind {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Fate {
-    /// It was answered, and the record has a status.
+    /// It was answered, and the record has the answer.
     Done,
     /// It ran out of tries, or its host cannot or may not be reached.
     Failed,
@@ -41,7 +49,7 @@ pub enum Fate {
     Refused,
     /// Another URL, or an earlier request for this one, stands for it.
     Duplicate,
-    /// It was queued, and a pattern has since excluded it.
+    /// It was queued, and a pattern or a lower limit of depth has since excluded it.
     SetAside,
 }
 
@@ -77,7 +85,7 @@ pub struct Record {
     pub url: String,
     /// What it is.
     pub kind: Kind,
-    /// The HTTP status, or `None` if the URL failed or was denied.
+    /// The HTTP status, or `None` if the URL failed or was denied. A duplicate has that of the page that stands for it.
     pub status: Option<u16>,
     /// Why there is no status, or what is wrong with the body.
     pub error: Option<String>,
@@ -136,7 +144,7 @@ impl Record {
             kind: match provenance.role {
                 Role::Seed | Role::Link => Kind::Page,
                 Role::Sitemap => Kind::Sitemap,
-                Role::Requisite(_) => Kind::Requisite,
+                Role::Requisite(_) | Role::Frame(_) => Kind::Requisite,
             },
             status: None,
             error: None,
@@ -165,6 +173,11 @@ impl Record {
             exchange: None,
             warc: None,
         }
+    }
+
+    /// Where it redirects to, unless that leads round in a loop or is faulty in another way.
+    pub(crate) fn onward_redirect(&self) -> Option<&str> {
+        self.redirect.as_deref().filter(|_| self.error.is_none())
     }
 
     /// The response's headers, if there was a response.

@@ -1,35 +1,35 @@
 //! Which links are followed.
 
-use std::collections::HashSet;
-use std::hash::{BuildHasher, Hash, RandomState};
+pub(crate) mod bounds;
+pub(crate) mod dropped;
+pub(crate) mod note;
+pub(crate) mod omissions;
+pub(crate) mod patterns;
+pub(crate) mod provenance;
+pub(crate) mod roots;
+pub(crate) mod row;
+pub(crate) mod saved;
+pub(crate) mod seed;
+pub(crate) mod seed_hosts;
+pub(crate) mod strip;
 
-use polite_frontier::Candidate;
-use regex::RegexSet;
-use serde::{Deserialize, Serialize};
-use url::{Host, Url};
+use std::sync::Arc;
 
-use crate::error::{Error, Result};
-use crate::provenance::{Provenance, Role};
-use crate::strip::strip_parameters;
-use crate::summary::Dropped;
+use parking_lot::RwLock;
+use polite_frontier::{Candidate, Request};
+use serde::Serialize;
+use url::Url;
 
-/// Tells our notes from those of the program that embeds the crawler.
-const NOTE_PREFIX: &[u8] = b"polite-crawler 1\n";
-
-/// How far from its seeds a crawl may go.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Scope {
-    /// The seeds' host names and their `www.` twins, on any scheme and port.
-    #[default]
-    Host,
-    /// The seeds' registrable domains, with every subdomain.
-    Domain,
-    /// As `Host`, but only under a seed's path up to its last `/`.
-    Prefix,
-    /// Anywhere.
-    Any,
-}
+use crate::error::Result;
+use crate::fetch::secret::Secret;
+use crate::scope::bounds::{Bounds, LinkOptions, Scope};
+use crate::scope::dropped::Dropped;
+use crate::scope::note::Note;
+use crate::scope::omissions::{Coverage, Omissions, Widening};
+use crate::scope::patterns::Patterns;
+use crate::scope::provenance::{Provenance, Role};
+use crate::scope::roots::{Root, Roots};
+use crate::scope::strip::strip_parameters;
 
 /// The scope that is saved with a crawl. See the [`Builder`](crate::Builder)'s methods of the same names.
 #[derive(Clone, Debug, Serialize)]
@@ -55,137 +55,29 @@ pub struct ScopeReport {
     pub ignore_nofollow: bool,
 }
 
-/// The saved settings. `None` leaves one as it was.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Bounds {
-    pub(crate) scope: Option<Scope>,
-    pub(crate) include: Option<Vec<String>>,
-    pub(crate) exclude: Option<Vec<String>>,
-    pub(crate) max_depth: Option<u32>,
-    pub(crate) sitemaps: Option<bool>,
-}
-
-impl Bounds {
-    pub(crate) fn over(self, older: &Self) -> Self {
-        Self {
-            scope: self.scope.or(older.scope),
-            include: self.include.or_else(|| older.include.clone()),
-            exclude: self.exclude.or_else(|| older.exclude.clone()),
-            max_depth: self.max_depth.or(older.max_depth),
-            sitemaps: self.sitemaps.or(older.sitemaps),
-        }
-    }
-
-    pub(crate) fn patterns(&self) -> Result<[RegexSet; 2]> {
-        let compile = |patterns: &Option<Vec<String>>| {
-            RegexSet::new(patterns.iter().flatten()).map_err(|error| {
-                let why = error.to_string();
-                let why = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                Error::InvalidInput(format!(
-                    "one of the patterns {:?} is no regular expression: {why}",
-                    patterns.as_deref().unwrap_or_default()
-                ))
-            })
-        };
-        Ok([compile(&self.include)?, compile(&self.exclude)?])
-    }
-}
-
-/// The saved settings of how links are read. `None` leaves one as it was.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct LinkOptions {
-    pub(crate) requisites: Option<bool>,
-    pub(crate) ignore_nofollow: Option<bool>,
-    pub(crate) strip: Option<Vec<String>>,
-}
-
-impl LinkOptions {
-    pub(crate) fn over(self, older: &Self) -> Self {
-        Self {
-            requisites: self.requisites.or(older.requisites),
-            ignore_nofollow: self.ignore_nofollow.or(older.ignore_nofollow),
-            strip: self.strip.or_else(|| older.strip.clone()),
-        }
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        match self
-            .strip
-            .iter()
-            .flatten()
-            .find(|name| name.is_empty() || name.contains(['=', '&', ';', '?', ' ']))
-        {
-            Some(name) => Err(Error::InvalidInput(format!("{name:?} is not the name of one parameter"))),
-            None => Ok(()),
-        }
-    }
-}
-
-/// Part of the stored format: variants and fields keep their order.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Note {
-    Bounds(Bounds),
-    /// Host names without `www.`, each with a path prefix or, outside [`Scope::Prefix`], an empty one.
-    Roots(Vec<(String, String)>),
-    /// A private address or `localhost` that a trusted seed named.
-    Exempt(String),
-    LinkOptions(LinkOptions),
-}
-
-impl Note {
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, NOTE_PREFIX.to_vec()).unwrap_or_default()
-    }
-
-    pub(crate) fn decode(note: &[u8]) -> Option<Self> {
-        postcard::from_bytes(note.strip_prefix(NOTE_PREFIX)?).ok()
-    }
-}
-
-/// A set of names that keeps only a 64-bit hash of each, since a crawl may have millions of seeds' hosts.
-#[derive(Default)]
-struct Fingerprints {
-    hashes: HashSet<u64>,
-    /// Its key is secret, so no site can choose a name that passes for a seed's.
-    hasher: RandomState,
-}
-
-impl Fingerprints {
-    fn insert(&mut self, name: impl Hash) {
-        self.hashes.insert(self.hasher.hash_one(name));
-    }
-
-    fn contains(&self, name: impl Hash) -> bool {
-        self.hashes.contains(&self.hasher.hash_one(name))
-    }
-}
-
-/// What the notes add up to.
-#[derive(Default)]
+/// What the notes add up to. A copy keeps its settings, and goes on sharing the seeds' hosts with the original.
+#[derive(Clone, Default)]
 pub(crate) struct ScopeFilter {
     bounds: Bounds,
     link_options: LinkOptions,
-    include: RegexSet,
-    exclude: RegexSet,
-    /// The seeds' hosts, and those of their domains that are not among them.
-    hosts: Fingerprints,
-    domains: Fingerprints,
-    /// Hosts with their prefixes. A host that has some is here with an empty one too, and any other is in scope whole.
-    prefixes: Fingerprints,
-    exempt: HashSet<String>,
+    include: Patterns,
+    exclude: Patterns,
+    roots: Arc<RwLock<Roots>>,
+    /// How often the scope has been widened, and up to which of those the pages have caught up.
+    revision: u32,
+    caught_up: u32,
+    widenings: Vec<Widening>,
+    has_leaves: bool,
+    secrets: Vec<Secret>,
+    is_starting_over: bool,
 }
 
-fn without_www(host: &str) -> &str {
-    let host = host.trim_end_matches('.');
-    host.strip_prefix("www.").filter(|rest| rest.contains('.')).unwrap_or(host)
-}
-
-/// The registrable domain, or the whole of an address or of a name that has none.
-pub(crate) fn domain(host: &str) -> &str {
-    let host = host.trim_end_matches('.');
-    let is_address = host.ends_with(|last: char| last.is_ascii_digit() || last == ']')
-        && !matches!(Host::parse(host), Ok(Host::Domain(_)));
-    psl::domain_str(host).filter(|_| !is_address).unwrap_or(host)
+/// A page that has been read, as far as a wider scope asks about it.
+pub(crate) struct ReadPage<'a> {
+    pub(crate) url: &'a Url,
+    pub(crate) role: Role,
+    pub(crate) depth: u32,
+    pub(crate) coverage: Coverage,
 }
 
 impl ScopeFilter {
@@ -200,9 +92,9 @@ impl ScopeFilter {
     pub(crate) fn report(&self) -> ScopeReport {
         ScopeReport {
             scope: self.scope(),
-            seed_hosts: self.hosts.hashes.len() as u64,
-            include: self.include.patterns().to_vec(),
-            exclude: self.exclude.patterns().to_vec(),
+            seed_hosts: self.roots.read().hosts(),
+            include: self.include.texts().to_vec(),
+            exclude: self.exclude.texts().to_vec(),
             max_depth: self.bounds.max_depth,
             sitemaps: self.bounds.sitemaps != Some(false),
             requisites: self.wants_requisites(),
@@ -211,21 +103,32 @@ impl ScopeFilter {
         }
     }
 
-    /// The patterns as a rule for what is queued, and its version. They bind just what they bind as it is found.
+    /// The patterns and the limit of depth as a rule for what is queued, and its version. They bind just what they bind
+    /// as it is found.
     pub(crate) fn exclusion(&self) -> (u32, impl Fn(&Candidate<'_>) -> bool + use<>) {
-        let (include, exclude) = (self.include.clone(), self.exclude.clone());
+        let (include, exclude, max_depth) =
+            (self.include.clone(), self.exclude.clone(), self.bounds.max_depth);
         let has_patterns = !include.is_empty() || !exclude.is_empty();
-        let encoded = postcard::to_stdvec(&[include.patterns(), exclude.patterns()]).unwrap_or_default();
-        let version = if has_patterns { (xxhash_rust::xxh3::xxh3_64(&encoded) as u32).max(1) } else { 0 };
+        let mut encoded = postcard::to_stdvec(&[include.texts(), exclude.texts()]).unwrap_or_default();
+        encoded.extend(max_depth.into_iter().flat_map(u32::to_le_bytes));
+        let matches_nothing = !has_patterns && max_depth.is_none();
+        let version = if matches_nothing { 0 } else { (xxhash_rust::xxh3::xxh3_64(&encoded) as u32).max(1) };
         let matches = move |queued: &Candidate<'_>| {
-            let is_bound_by_includes = match has_patterns.then(|| Provenance::of(queued.data()).role) {
-                None | Some(Role::Seed) => return false,
-                // It was given as a seed while it was queued as a link.
-                Some(Role::Link) if queued.depth() == 0 => return false,
-                Some(role) => role == Role::Link && !include.is_empty(),
-            };
-            let url = queued.url();
-            exclude.is_match(&url) || is_bound_by_includes && !include.is_match(&url)
+            let is_too_deep = max_depth.is_some_and(|most| queued.depth() > most);
+            if !has_patterns && !is_too_deep {
+                return false;
+            }
+            let Provenance { role, approach, .. } = Provenance::of(queued.data());
+            // A link of depth 0 was given as a seed while it was queued, unless a refresh led to it.
+            if role == Role::Seed || role == Role::Link && queued.depth() == 0 && approach.refreshes == 0 {
+                return false;
+            }
+            // A sitemap's depth counts indexes, not links.
+            if is_too_deep && role != Role::Sitemap {
+                return true;
+            }
+            let (url, is_bound_by_includes) = (queued.url(), role == Role::Link && !include.is_empty());
+            exclude.find_a_match_in(&url) || is_bound_by_includes && !include.find_a_match_in(&url)
         };
         (version, matches)
     }
@@ -249,69 +152,143 @@ impl ScopeFilter {
 
     /// Whether the host may be a private address.
     pub(crate) fn is_exempt(&self, host: &str) -> bool {
-        self.exempt.contains(host)
+        self.roots.read().is_exempt(host)
     }
 
     pub(crate) fn reads_sitemaps(&self) -> bool {
-        self.bounds.sitemaps != Some(false) && self.bounds.max_depth != Some(0)
+        self.bounds.reads_sitemaps()
     }
 
-    pub(crate) fn apply(&mut self, note: Note) {
+    pub(crate) fn revision(&self) -> u32 {
+        self.revision
+    }
+
+    /// The last revision for which all pages that it concerns have been queued again.
+    pub(crate) fn caught_up(&self) -> u32 {
+        self.caught_up
+    }
+
+    /// Whether the limit of depth has ever cost a page its links.
+    pub(crate) fn has_leaves(&self) -> bool {
+        self.has_leaves
+    }
+
+    pub(crate) fn secrets(&self) -> &[Secret] {
+        &self.secrets
+    }
+
+    pub(crate) fn is_starting_over(&self) -> bool {
+        self.is_starting_over
+    }
+
+    /// Whether a host is a seed's, or is in scope by a seed's domain.
+    pub(crate) fn is_of_a_seed(&self, host: &str) -> bool {
+        let roots = self.roots.read();
+        roots.has_host(host) || self.scope() == Scope::Domain && roots.has_domain_of(host)
+    }
+
+    /// Takes in a note. One of roots or exemptions changes all copies of this filter, and any other makes a new one.
+    pub(crate) fn apply(self: &mut Arc<Self>, note: Note) {
         match note {
-            Note::Bounds(bounds) => {
-                [self.include, self.exclude] = bounds.patterns().unwrap_or_default();
-                self.bounds = bounds;
+            Note::Bounds(bounds) => Arc::make_mut(self).set(bounds, LinkOptions::default()),
+            Note::LinkOptions(options) => Arc::make_mut(self).set(Bounds::default(), options),
+            Note::Change(bounds, options) => Arc::make_mut(self).change(bounds, options),
+            Note::Roots(roots) => {
+                roots.iter().for_each(|(host, prefix)| self.roots.write().add(host, prefix))
             }
-            Note::Roots(roots) => roots.into_iter().for_each(|(host, prefix)| self.add_root(&host, &prefix)),
-            Note::LinkOptions(options) => self.link_options = options,
-            Note::Exempt(host) => drop(self.exempt.insert(host)),
+            Note::MorePrefixes(roots) => {
+                Arc::make_mut(self).revision += 1;
+                let mut known = self.roots.write();
+                roots.iter().for_each(|(host, prefix)| known.add_prefix(host, prefix, self.revision));
+            }
+            Note::Exempt(host) => self.roots.write().exempt(host),
+            Note::CaughtUp(revision) => Arc::make_mut(self).caught_up = revision.max(self.caught_up),
+            Note::HasLeaves => Arc::make_mut(self).has_leaves = true,
+            Note::Secrets(secrets) => Arc::make_mut(self).secrets = secrets,
+            Note::StartingOver => *self = Arc::new(Self { is_starting_over: true, ..Self::default() }),
+            Note::StartedOver => Arc::make_mut(self).is_starting_over = false,
         }
     }
 
-    fn add_root(&mut self, host: &str, prefix: &str) {
-        self.hosts.insert(host);
-        if domain(host) != host {
-            self.domains.insert(domain(host));
+    fn set(&mut self, bounds: Bounds, options: LinkOptions) {
+        self.bounds = bounds.over(&self.bounds);
+        self.link_options = options.over(&self.link_options);
+        [self.include, self.exclude] = self.bounds.patterns().unwrap_or_default();
+    }
+
+    fn change(&mut self, bounds: Bounds, options: LinkOptions) {
+        let (old_bounds, old_options) = (self.bounds.clone(), self.link_options.clone());
+        self.set(bounds, options);
+        let lifted = Omissions::lifted((&old_bounds, &old_options), (&self.bounds, &self.link_options));
+        if lifted != Omissions::NONE {
+            self.revision += 1;
+            let old_max_depth = old_bounds.max_depth.unwrap_or(u32::MAX);
+            self.widenings.push(Widening { revision: self.revision, lifted, old_max_depth });
         }
-        if !prefix.is_empty() {
-            self.prefixes.insert((host, ""));
-            self.prefixes.insert((host, prefix));
+    }
+
+    /// Whether the scope has since been widened in a way that may take some of a page's links.
+    pub(crate) fn takes_more_from(&self, page: &ReadPage<'_>) -> bool {
+        let Coverage { omitted, revision } = page.coverage;
+        let has_room_below =
+            page.role == Role::Sitemap || self.bounds.max_depth.is_none_or(|most| page.depth < most);
+        let concerns_it = |widening: &Widening| {
+            let reaches_below = has_room_below && page.depth >= widening.old_max_depth;
+            let lifted =
+                if reaches_below { widening.lifted } else { widening.lifted.without(Omissions::TOO_DEEP) };
+            widening.revision > revision && omitted.has_any_of(lifted)
+        };
+        let has_more_prefixes =
+            || self.roots.read().last_prefix_of(page.url.host_str().unwrap_or_default()) > revision;
+        self.widenings.iter().any(concerns_it)
+            || omitted.has_any_of(Omissions::OFF_PREFIX) && has_more_prefixes()
+    }
+
+    /// Whether a page would be fetched if it were found now.
+    pub(crate) fn still_has(&self, page: &ReadPage<'_>) -> bool {
+        match page.role {
+            Role::Seed => true,
+            Role::Link => page.depth == 0 || self.judge(page.url, page.depth).is_ok(),
+            Role::Sitemap => !self.is_excluded(page.url),
+            Role::Requisite(_) | Role::Frame(_) => {
+                !self.is_excluded(page.url) && self.bounds.max_depth.is_none_or(|most| page.depth <= most)
+            }
+        }
+    }
+
+    /// What a wider scope could make good of a link that is dropped.
+    pub(crate) fn omission(&self, why: Dropped, link: &Url) -> Omissions {
+        let host = link.host_str().unwrap_or_default();
+        match why {
+            Dropped::OutOfScope if self.roots.read().has_host(host) => Omissions::OFF_PREFIX,
+            Dropped::OutOfScope if self.roots.read().has_domain_of(host) => Omissions::OFF_HOST,
+            Dropped::OutOfScope => Omissions::OFF_DOMAIN,
+            Dropped::Pattern => Omissions::PATTERN,
+            Dropped::TooDeep if self.bounds.max_depth.is_some() => Omissions::TOO_DEEP,
+            Dropped::Nofollow => Omissions::NOFOLLOW,
+            _ => Omissions::NONE,
         }
     }
 
     /// Takes a seed in, and returns its root if that is new and so must be saved.
-    pub(crate) fn widen(
-        &mut self,
-        host: &str,
-        url: impl FnOnce() -> Option<Url>,
-    ) -> Option<(String, String)> {
-        let host = without_www(host);
-        let url = (self.scope() == Scope::Prefix).then(url).flatten();
-        let prefix =
-            url.as_ref().and_then(|url| url.path().get(..=url.path().rfind('/')?)).unwrap_or_default();
-        if self.hosts.contains(host) && (prefix.is_empty() || self.prefixes.contains((host, prefix))) {
-            return None;
-        }
-        self.add_root(host, prefix);
-        Some((host.to_owned(), prefix.to_owned()))
+    pub(crate) fn widen(&self, seed: &Request) -> Option<Root> {
+        let url: Option<Url> =
+            if self.scope() == Scope::Prefix { seed.url().ok()?.parse().ok() } else { None };
+        let prefix = url.as_ref().and_then(|url| url.path().get(..=url.path().rfind('/')?));
+        self.roots.write().widen(seed.host()?, prefix.unwrap_or_default())
     }
 
     /// Whether any page of the host may be in scope.
     pub(crate) fn reaches(&self, host: &str) -> bool {
         match self.scope() {
             Scope::Any => true,
-            Scope::Domain => {
-                let domain = domain(host);
-                self.domains.contains(domain)
-                    || self.hosts.contains(domain)
-                    || self.hosts.contains(without_www(host))
-            }
-            Scope::Host | Scope::Prefix => self.hosts.contains(without_www(host)),
+            Scope::Domain => self.roots.read().has_domain_of(host),
+            Scope::Host | Scope::Prefix => self.roots.read().has_host(host),
         }
     }
 
     fn is_excluded(&self, url: &Url) -> bool {
-        !self.exclude.is_empty() && self.exclude.is_match(url.as_str())
+        self.exclude.find_a_match_in(url.as_str())
     }
 
     /// Judges a sitemap or a requisite, which may lie anywhere.
@@ -322,12 +299,10 @@ impl ScopeFilter {
     /// Judges an http(s) link that would have this depth.
     pub(crate) fn judge(&self, url: &Url, depth: u32) -> Result<(), Dropped> {
         let (host, path) = (url.host_str().unwrap_or_default(), url.path());
-        let has_prefix = |prefix: &str| self.prefixes.contains((without_www(host), prefix));
-        let is_under_a_prefix = || path.match_indices('/').any(|(slash, _)| has_prefix(&path[..=slash]));
-        if !self.reaches(host) || self.scope() == Scope::Prefix && has_prefix("") && !is_under_a_prefix() {
+        if !self.reaches(host) || self.scope() == Scope::Prefix && !self.roots.read().has_path(host, path) {
             return Err(Dropped::OutOfScope);
         }
-        if self.is_excluded(url) || !self.include.is_empty() && !self.include.is_match(url.as_str()) {
+        if self.is_excluded(url) || !self.include.is_empty() && !self.include.find_a_match_in(url.as_str()) {
             return Err(Dropped::Pattern);
         }
         if self.bounds.max_depth.is_some_and(|most| depth > most) {
@@ -350,9 +325,9 @@ mod tests {
             "https://other.co.uk/docs/",
         ];
         for (scope, reached) in [(Scope::Prefix, 1), (Scope::Host, 2), (Scope::Domain, 3), (Scope::Any, 4)] {
-            let mut filter = ScopeFilter::default();
+            let mut filter = Arc::new(ScopeFilter::default());
             filter.apply(Note::Bounds(Bounds { scope: Some(scope), ..Bounds::default() }));
-            filter.widen("www.example.co.uk", || "https://www.example.co.uk/docs/index.html".parse().ok());
+            filter.widen(&Request::new("https://www.example.co.uk/docs/index.html"));
             for (index, link) in links.iter().enumerate() {
                 assert_eq!(
                     filter.judge(&link.parse().unwrap(), 1).is_ok(),
@@ -361,12 +336,11 @@ mod tests {
                 );
             }
         }
-        assert_ne!(domain("10.0.1.1"), domain("192.168.1.1"));
     }
 
     #[test]
     fn notes_of_format_1_still_read() {
-        let mut filter = ScopeFilter::default();
+        let mut filter = Arc::new(ScopeFilter::default());
         for note in [
             &b"\0\x01\x02\0\x01\x01\x01x\x01\x07\x01\0"[..],
             b"\x01\x01\x05a.com\x03/d/",
@@ -379,6 +353,9 @@ mod tests {
             filter.bounds,
             Bounds { scope, include: None, exclude, max_depth: Some(7), sitemaps: Some(false) }
         );
-        assert!(filter.exempt.contains("localhost") && filter.prefixes.contains(("a.com", "/d/")));
+        let roots = filter.roots.read();
+        assert!(
+            roots.is_exempt("localhost") && roots.has_path("a.com", "/d/") && !roots.has_path("a.com", "/e/")
+        );
     }
 }

@@ -2,15 +2,20 @@
 
 mod alone;
 pub(crate) mod excluding;
+pub(crate) mod forgetting;
+pub(crate) mod handle;
 pub(crate) mod loading;
 mod node;
 mod outputs;
 pub(crate) mod query;
 pub(crate) mod receipts;
+mod replica;
 mod resolving;
 pub(crate) mod restore;
 mod retry;
 pub(crate) mod shared;
+#[cfg(test)]
+mod tests;
 pub(crate) mod walk;
 mod writer;
 
@@ -23,14 +28,23 @@ use shared::Shared;
 
 use crate::clock::Wall;
 use crate::error::{Error, ErrorKind, Result};
-use crate::settings::Settings;
+use crate::scheduler::settings::Settings;
 use crate::store::cluster::Cluster;
-use crate::store::interface::Store;
+use crate::store::interface::{Reader, Store};
 
 pub(crate) enum Backend {
     Alone(Arc<dyn Store>),
     #[cfg_attr(not(any(test, feature = "postgres")), allow(dead_code, reason = "only PostgreSQL makes one"))]
     Cluster(Arc<dyn Cluster>),
+}
+
+impl Backend {
+    pub(crate) fn reader(&self) -> &dyn Reader {
+        match self {
+            Self::Alone(store) => &**store,
+            Self::Cluster(cluster) => &**cluster,
+        }
+    }
 }
 
 /// Tells every waiter if the driver panics, or is dropped with its runtime.

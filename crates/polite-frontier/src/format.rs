@@ -12,4 +12,4 @@ mod upgrade;
 mod v1;
 
 /// The format that this release writes.
-pub(crate) const FORMAT: u32 = 2;
+pub(crate) const FORMAT: u32 = 3;

@@ -5,17 +5,17 @@ use std::time::Duration;
 use robots_policy::Timestamp;
 
 use crate::clock::Reading;
-use crate::cluster::inbox::InboxRow;
-use crate::commit::recovery::Recovery;
 use crate::format::envelope::{seal, seal_as_v1, unseal};
 use crate::format::key::{Key, Partition};
-use crate::grant::Served;
-use crate::host::state::Handover;
-use crate::lease_report::Report;
-use crate::reply::Reply;
-use crate::report::Stats;
 use crate::scheduler::Scheduler;
-use crate::settings::Settings;
+use crate::scheduler::grant::Served;
+use crate::scheduler::host::state::Handover;
+use crate::scheduler::journal::recovery::Recovery;
+use crate::scheduler::lease_report::Report;
+use crate::scheduler::reply::Reply;
+use crate::scheduler::report::Stats;
+use crate::scheduler::settings::Settings;
+use crate::store::inbox::InboxRow;
 
 /// Feeds arbitrary bytes to every decoder of every format, as if their checksum had been right, and then
 /// schedules whatever came of them. It must never panic.
@@ -32,11 +32,8 @@ fn schedule(bytes: &[u8], seal: impl Fn(&[u8]) -> Vec<u8>) {
     let read = |key: &Key, sealed: &Vec<u8>| unseal(key, sealed.clone()).unwrap_or_default();
 
     let (partition, settings) = (Partition::of("a"), Settings::new("a"));
-    let mut recovery = Recovery::new(
-        (&settings, 0),
-        0,
-        &Partition::all().map(|partition| (partition, 0)).collect::<Vec<_>>(),
-    );
+    let mut recovery =
+        Recovery::new(&settings, 0, 0, &Partition::all().map(|partition| (partition, 0)).collect::<Vec<_>>());
     for (key, sealed) in [(Key::host(partition, "a"), &host), (Key::seen(partition, "a", 0), &chunk)] {
         let _ = recovery.restore(partition, &key, &read(&key, sealed));
     }
@@ -63,7 +60,7 @@ fn schedule(bytes: &[u8], seal: impl Fn(&[u8]) -> Vec<u8>) {
             scheduler.deliver(&wanted, Ok(read(&wanted.key, &chunk)), now);
         }
     }
-    scheduler.add_to_stats((0, usize::MAX), &mut Stats::default(), now);
+    scheduler.add_to_stats(&mut Stats::default(), now);
     scheduler.held_hosts(time).for_each(drop);
 }
 

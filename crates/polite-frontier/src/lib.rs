@@ -48,81 +48,49 @@
 //!
 //! Everything here needs a tokio runtime with its timer enabled.
 
-mod address;
-mod builder;
-mod challenge;
-mod change_rate;
+mod api;
 mod checkup;
 mod clock;
-mod cluster;
-mod commit;
-mod dispatch;
 mod driver;
 mod error;
-mod exclusion;
 mod format;
-mod frontier;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzzing"))]
 mod fuzzing;
-mod grant;
-mod handle;
-mod host;
-mod host_table;
-mod intake;
-mod lease;
-mod lease_report;
-mod limiter;
-mod listing;
-mod lookup;
-#[cfg(feature = "postgres")]
-mod migrate;
-mod notice;
-mod notice_queues;
-mod page_lease;
-mod permit;
-mod reads;
-mod redirect;
-mod refusal;
-mod reply;
-mod report;
-mod request;
-#[cfg(feature = "reqwest")]
-mod reqwest_client;
-mod rules_cache;
-mod saved_notice_queue;
-mod saved_notices;
 mod scheduler;
-mod settings;
+mod seen;
 #[cfg(test)]
 mod simulation;
 mod store;
-mod streams;
-mod url_traps;
+mod url;
 
-pub use builder::Builder;
+pub use api::builder::Builder;
+pub use api::frontier::Frontier;
+pub use api::intake::Intake;
+pub use api::lease::{Lease, RobotsLease};
+#[cfg(feature = "postgres")]
+pub use api::migrate::migrate;
+pub use api::page_lease::PageLease;
+pub use api::pauses::{Pause, Pauses};
+pub use api::request::{Added, Request};
+#[cfg(feature = "reqwest")]
+pub use api::reqwest_client::{Fetched, ReqwestClient};
+pub use api::saved_crawl::{SavedCrawl, SavedSettings};
+pub use api::saved_notices::{SavedNotice, SavedNotices};
+pub use api::streams::{Leases, Notices};
 pub use checkup::{Checkup, check, repair};
 pub use error::{Error, ErrorKind};
-pub use exclusion::Candidate;
 pub use format::current::Trap;
-pub use frontier::Frontier;
-#[cfg(fuzzing)]
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
 pub use fuzzing::decode_any_record;
-pub use intake::Intake;
-pub use lease::{Lease, RobotsLease};
-pub use listing::Selection;
-#[cfg(feature = "postgres")]
-pub use migrate::migrate;
-pub use notice::{Notice, Reason};
-pub use page_lease::PageLease;
-pub use refusal::Refusal;
-pub use reply::Reply;
-pub use report::{
-    Counts, DelaySource, Explanation, Hold, HostReport, Node, OriginReport, RobotsState, Stats, Survey,
-    UrlReport, UrlState,
-};
-pub use request::{Added, Request};
-#[cfg(feature = "reqwest")]
-pub use reqwest_client::{Fetched, ReqwestClient};
 pub use robots_policy;
-pub use saved_notices::{SavedNotice, SavedNotices};
-pub use streams::{Leases, Notices};
+pub use scheduler::exclusion::Candidate;
+pub use scheduler::notices::notice::{Notice, Reason};
+pub use scheduler::reply::Reply;
+pub use scheduler::report::{
+    Counts, DelaySource, Explanation, Hold, HostReport, OriginReport, RobotsState, Stats, Survey, UrlReport,
+    UrlState,
+};
+pub use scheduler::views::listing::Selection;
+pub use store::cluster::Node;
+pub use url::refusal::Refusal;

@@ -63,6 +63,7 @@ fn the_checker_catches_each_broken_promise() {
         (Sabotage::HideCrawlDelay, Promise::Pace),
         (Sabotage::ReadOutageAsNoRules, Promise::Embargo),
         (Sabotage::HideOverload, Promise::BackOff),
+        (Sabotage::HideOverloadOfHops, Promise::BackOff),
         (Sabotage::ForgeCleanStop, Promise::Restart),
         (Sabotage::AcknowledgeEarly, Promise::NothingLost),
         (Sabotage::FetchOneAtATime, Promise::NoWaste),

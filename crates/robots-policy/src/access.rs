@@ -18,9 +18,9 @@ pub enum Answer {
     Rules,
     /// 3xx: follow up to [`Answer::MAX_HOPS`] hops. More, or no usable `Location`, is [`Answer::NoRules`].
     Redirect,
-    /// 4xx other than 429: everything is allowed. This too is a good copy.
+    /// 4xx other than 408 and 429: everything is allowed. This too is a good copy.
     NoRules,
-    /// 5xx, 429 or a status with no meaning: the embargo.
+    /// 5xx, 408, 429 or a status with no meaning: the embargo.
     Failure,
 }
 
@@ -33,7 +33,7 @@ impl Answer {
         match status {
             200..=299 => Self::Rules,
             300..=399 => Self::Redirect,
-            400..=499 if status != 429 => Self::NoRules,
+            400..=499 if !matches!(status, 408 | 429) => Self::NoRules,
             _ => Self::Failure,
         }
     }
@@ -41,9 +41,12 @@ impl Answer {
 
 /// How a fetch of robots.txt failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Failure {
-    /// The server answered 5xx or 429.
+    /// The server answered 5xx, 408 or 429.
     Status,
+    /// The server answered with a bot challenge, whatever its status.
+    Challenge,
     /// A time-out, a DNS, TLS or connection error, or a body that broke off.
     Network,
 }
@@ -82,7 +85,7 @@ pub enum Access<R> {
         retry_at: Timestamp,
         /// How many fetches in a row have failed.
         failures: u16,
-        /// Whether any of them was a [`Failure::Status`].
+        /// Whether any of them was an answer: a [`Failure::Status`] or a [`Failure::Challenge`].
         by_status: bool,
         /// The copy from before the failures.
         last_good: Option<R>,
@@ -130,7 +133,7 @@ impl<R> Access<R> {
             since,
             retry_at: now + wait.max(retry_after.unwrap_or_default()),
             failures: failures.saturating_add(1),
-            by_status: by_status || failure == Failure::Status,
+            by_status: by_status || failure != Failure::Network,
             last_good,
         };
     }
@@ -161,7 +164,7 @@ impl<R> Access<R> {
 
     /// Until when this origin's embargo also pauses the other origins of its host name.
     ///
-    /// Only a 5xx or 429 does that: a closed port 80 must not stop a crawl of the https site.
+    /// A [`Failure::Network`] does not do that: a closed port 80 must not stop a crawl of the https site.
     pub fn pauses_host_until(&self) -> Option<Timestamp> {
         match self {
             Self::Embargoed { since, by_status: true, .. } => Some(*since + EMBARGO),

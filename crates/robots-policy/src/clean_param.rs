@@ -110,15 +110,24 @@ impl<'a> Reduction<'a> {
     }
 }
 
+/// What [`Rules::reduce`](crate::Rules::reduce) makes of a URL.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reduced {
+    /// The URL without its meaningless parameters, or `None` if it has none.
+    pub url: Option<String>,
+    /// The work that this caused, in the steps of [`Verdict::cost`](crate::Verdict::cost).
+    pub cost: u32,
+}
+
 impl CleanParams {
     pub(crate) fn is_empty(&self) -> bool {
         self.rules.is_empty()
     }
 
-    /// The URL without its meaningless parameters, if it has any, and what finding them cost.
-    pub(crate) fn reduce(&self, url: &str) -> (Option<String>, u32) {
+    pub(crate) fn reduce(&self, url: &str) -> Reduced {
         let without_fragment = url.split('#').next().unwrap_or_default();
-        let Some((base, query)) = without_fragment.split_once('?') else { return (None, 0) };
+        let Some((base, query)) = without_fragment.split_once('?') else { return Reduced::default() };
         with_subject(base, Dialect::Standard, |subject| {
             let (is_meaningless, is_under_path) = Default::default();
             let mut reduction = Reduction { params: self, subject, is_meaningless, is_under_path, cost: 0 };
@@ -132,7 +141,7 @@ impl CleanParams {
                 all if all == query.split('&').count() => None,
                 _ => Some(format!("{base}?{}", kept.join("&"))),
             };
-            (reduced, reduction.cost)
+            Reduced { url: reduced, cost: reduction.cost }
         })
     }
 

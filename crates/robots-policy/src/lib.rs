@@ -19,6 +19,7 @@ mod values;
 
 pub use access::{Access, Answer, Failure, Standing};
 pub use agent::{Agent, InvalidAgent};
+pub use clean_param::Reduced;
 pub use dialect::{Dialect, UnknownDialect};
 pub use lint::{Finding, Severity, lint, lint_listed_urls};
 pub use matcher::Verdict;

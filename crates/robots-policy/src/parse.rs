@@ -20,7 +20,6 @@ pub(crate) struct Extras {
     pub(crate) host: Option<Box<str>>,
     pub(crate) visit_time: Option<VisitTime>,
     pub(crate) content_signal: String,
-    pub(crate) content_usage: String,
     pub(crate) usage_by_path: Option<Box<UsageByPath>>,
 }
 
@@ -33,6 +32,22 @@ pub(crate) struct Parsed {
 }
 
 pub(crate) fn parse(file: &[u8], agent: &Agent, dialect: Dialect) -> Parsed {
+    parse_noting(file, agent, dialect, None)
+}
+
+/// The numbers of the lines that name the agent best, and of the rules and delays that they give it.
+pub(crate) fn binding_lines(file: &[u8], agent: &Agent) -> Vec<u32> {
+    let mut lines = Vec::new();
+    parse_noting(file, agent, Dialect::Standard, Some(&mut lines));
+    lines
+}
+
+fn parse_noting(
+    file: &[u8],
+    agent: &Agent,
+    dialect: Dialect,
+    binding_lines: Option<&mut Vec<u32>>,
+) -> Parsed {
     let text = Text::decode(file, dialect);
     let mut parser = Parser {
         agent,
@@ -44,6 +59,7 @@ pub(crate) fn parse(file: &[u8], agent: &Agent, dialect: Dialect) -> Parsed {
         clean_params: CleanParamsBuilder::default(),
         extras: Extras::default(),
         uses: Vec::new(),
+        binding_lines,
     };
     for (line, number) in text.lines().zip(1..) {
         match Line::read(line) {
@@ -103,9 +119,17 @@ struct Parser<'a> {
     uses: Vec<(Key, &'a [u8])>,
     clean_params: CleanParamsBuilder,
     extras: Extras,
+    /// Where to note the lines that apply, if they are wanted.
+    binding_lines: Option<&'a mut Vec<u32>>,
 }
 
 impl<'a> Parser<'a> {
+    fn note_line(&mut self, rank: Rank, line: u32) {
+        if self.binding_lines.is_some() && self.applies(rank) {
+            self.binding_lines.iter_mut().for_each(|lines| lines.push(line));
+        }
+    }
+
     fn applies(&self, rank: Rank) -> bool {
         rank == self.best && rank != Rank::UNNAMED
     }
@@ -117,7 +141,7 @@ impl<'a> Parser<'a> {
             return;
         }
         match key {
-            Key::UserAgent => self.user_agent(value),
+            Key::UserAgent => self.user_agent(value, line),
             Key::Allow | Key::Disallow => self.rule(value, key == Key::Allow, line),
             Key::CrawlDelay => self.delay(values::crawl_delay(value), line, |group| &mut group.of_delay),
             Key::RequestRate => self.delay(values::request_rate(value), line, |group| &mut group.of_rate),
@@ -132,7 +156,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn user_agent(&mut self, value: &[u8]) {
+    fn user_agent(&mut self, value: &[u8], line: u32) {
         if self.group.has_rules {
             self.end_group();
         }
@@ -146,7 +170,9 @@ impl<'a> Parser<'a> {
             self.rules.clear();
             self.delay = None;
             self.uses.clear();
+            self.binding_lines.iter_mut().for_each(|lines| lines.clear());
         }
+        self.note_line(rank, line);
         self.group.rank = self.group.rank.min(rank);
         self.group.of_delay.name(rank);
         self.group.of_rate.name(rank);
@@ -158,6 +184,7 @@ impl<'a> Parser<'a> {
         if !self.applies(self.group.rank) {
             return;
         }
+        self.note_line(self.group.rank, line);
         self.rules.add(value, allow, line, self.dialect);
         if allow
             && self.dialect == Dialect::Google
@@ -176,6 +203,7 @@ impl<'a> Parser<'a> {
     ) {
         let Some(delay) = delay else { return };
         let rank = whose(&mut self.group).address();
+        self.note_line(rank, line);
         if self.applies(rank) && self.delay.is_none_or(|(longest, _)| delay > longest) {
             self.delay = Some((delay, line));
         }
@@ -190,17 +218,13 @@ impl<'a> Parser<'a> {
 
     fn finish(mut self) -> Parsed {
         for &(key, value) in &self.uses {
-            let list = match key {
-                Key::ContentSignal => &mut self.extras.content_signal,
-                Key::ContentUsage => &mut self.extras.content_usage,
-                _ => {
-                    self.extras.visit_time = self.extras.visit_time.or(VisitTime::parse(value));
-                    continue;
-                }
-            };
-            append(list, value);
+            match key {
+                Key::ContentSignal => append(&mut self.extras.content_signal, value),
+                Key::ContentUsage => {}
+                _ => self.extras.visit_time = self.extras.visit_time.or(VisitTime::parse(value)),
+            }
         }
-        if !self.extras.content_usage.is_empty() {
+        if self.uses.iter().any(|(key, _)| matches!(key, Key::ContentUsage)) {
             let lines = self.uses.iter().filter(|(key, _)| matches!(key, Key::ContentUsage));
             self.extras.usage_by_path = Some(Box::new(UsageByPath::new(lines.map(|&(_, value)| value))));
         }

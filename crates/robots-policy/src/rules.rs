@@ -2,8 +2,9 @@ use std::time::Duration;
 
 use url::Url;
 
+use crate::clean_param::Reduced;
 use crate::matcher::Matcher;
-use crate::parse::{Extras, Parsed, parse};
+use crate::parse::{Extras, Parsed, binding_lines, parse};
 use crate::source::SIZE_LIMIT;
 use crate::spelling::with_subject;
 use crate::{Agent, Dialect, Verdict, VisitTime};
@@ -30,12 +31,28 @@ impl Rules {
     pub fn parse_as(file: &[u8], agent: &Agent, dialect: Dialect) -> Self {
         let Parsed { matcher, delay, mut extras } = parse(file, agent, dialect);
         extras.sitemaps.shrink_to_fit();
-        let Extras { sitemaps, clean_params, host, visit_time, content_signal, content_usage, .. } = &extras;
-        let empty = [sitemaps, content_signal, content_usage].iter().all(|text| text.is_empty())
+        let Extras { sitemaps, clean_params, host, visit_time, content_signal, usage_by_path } = &extras;
+        let empty = sitemaps.is_empty()
+            && content_signal.is_empty()
+            && usage_by_path.is_none()
             && clean_params.is_empty()
             && host.is_none()
             && visit_time.is_none();
         Self { matcher, dialect, delay, extras: (!empty).then(|| Box::new(extras)) }
+    }
+
+    /// The numbers of a file's lines that bind the agent, for showing them: the `User-agent` lines that name it best,
+    /// and their `Allow`, `Disallow`, `Crawl-delay` and `Request-rate` lines.
+    ///
+    /// ```
+    /// # use robots_policy::{Agent, Rules};
+    /// let file = b"User-agent: *\nDisallow: /\nUser-agent: mybot\nCrawl-delay: 2\nDisallow: /a\n";
+    /// assert_eq!(Rules::binding_lines(file, &Agent::new("mybot")?), [3, 4, 5]);
+    /// assert_eq!(Rules::binding_lines(file, &Agent::new("other")?), [1, 2]);
+    /// # Ok::<(), robots_policy::InvalidAgent>(())
+    /// ```
+    pub fn binding_lines(file: &[u8], agent: &Agent) -> Vec<u32> {
+        binding_lines(file, agent)
     }
 
     /// Judges an absolute URL, or a path that starts with `/`. Only the path and query are looked at.
@@ -71,17 +88,12 @@ impl Rules {
             .filter_map(|line| file_url.join(line).ok())
     }
 
-    /// A URL or path without the query parameters that `Clean-param` says mean nothing there, or `None`
-    /// if it has none. URLs that reduce alike are one page. [`check`](Self::check) the URL as found first.
-    pub fn reduce(&self, url: impl AsRef<str>) -> Option<String> {
-        self.reduce_with_cost(url).0
-    }
-
-    /// As [`reduce`](Self::reduce), with the work that it caused, in the steps of [`Verdict::cost`].
-    pub fn reduce_with_cost(&self, url: impl AsRef<str>) -> (Option<String>, u32) {
+    /// Takes out of a URL or path the query parameters that `Clean-param` says mean nothing there. URLs that reduce
+    /// alike are one page. [`check`](Self::check) the URL as found first.
+    pub fn reduce(&self, url: impl AsRef<str>) -> Reduced {
         match &self.extras {
             Some(extras) if !extras.clean_params.is_empty() => extras.clean_params.reduce(url.as_ref()),
-            _ => (None, 0),
+            _ => Reduced::default(),
         }
     }
 
@@ -100,22 +112,16 @@ impl Rules {
         Some(self.extras.as_ref()?.content_signal.as_str()).filter(|text| !text.is_empty())
     }
 
-    /// The `Content-Usage` lines of the crawler's groups, joined by commas, with their paths. For one URL see
-    /// [`content_usage_of`](Self::content_usage_of).
-    pub fn content_usage(&self) -> Option<&str> {
-        Some(self.extras.as_ref()?.content_usage.as_str()).filter(|text| !text.is_empty())
-    }
-
     /// The uses that `Content-Usage` states for a URL or path, such as `train-ai=n`: those of the lines with the
     /// longest matching path, or else of the lines with no path.
-    pub fn content_usage_of(&self, url: impl AsRef<str>) -> Option<&str> {
+    pub fn content_usage(&self, url: impl AsRef<str>) -> Option<&str> {
         self.extras.as_ref()?.usage_by_path.as_ref()?.of(url.as_ref())
     }
 
     /// About how many bytes these rules hold on the heap, for sizing a cache.
     pub fn heap_size(&self) -> usize {
         let extras = self.extras.as_deref().map_or(0, |extras| {
-            let texts = extras.sitemaps.len() + extras.content_signal.len() + extras.content_usage.len();
+            let texts = extras.sitemaps.len() + extras.content_signal.len();
             let usage = extras.usage_by_path.as_ref().map_or(0, |usage| usage.heap_size());
             size_of::<Extras>() + texts + usage + extras.clean_params.heap_size()
         });

@@ -33,7 +33,7 @@ fn embargo_falls_back_after_twelve_hours_and_for_thirty_days() {
     let (mut with_copy, mut without) = (Access::Known { rules: (), until: minute(0) }, Access::<()>::Unknown);
     for at in [0, 600] {
         with_copy.fail(Failure::Status, minute(at), None);
-        without.fail(Failure::Status, minute(at), None);
+        without.fail(Failure::Challenge, minute(at), None);
     }
     let paused = Standing::Paused { until: minute(720) };
     for (at, with, bare) in [

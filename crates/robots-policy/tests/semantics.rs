@@ -208,7 +208,7 @@ fn other_directives_are_reported() {
     assert_eq!(sitemaps, ["https://cdn.example/a.xml", "https://example.com/b.xml"]);
     assert_eq!(rules.host(), Some("example.com"));
     assert_eq!(rules.content_signal(), Some("search=yes, ai-train=no"));
-    assert_eq!(rules.content_usage(), Some("train-ai=n"));
+    assert_eq!(rules.content_usage("/"), Some("train-ai=n"));
     let window = rules.visit_time().unwrap();
     assert_eq!((window.start(), window.end()), (Duration::from_hours(1), Duration::from_mins(510)));
     assert_eq!(window.to_string(), "0100-0830");
@@ -221,7 +221,7 @@ fn content_usage_is_that_of_all_lines_with_the_longest_matching_path() {
          Content-Usage: /~a/*.pdf$ search=n\nContent-Usage: /~a/silent",
     );
     assert_eq!(
-        ["/", "/~a/b", "http://h/~a/b.pdf", "/~a/silent"].map(|url| rules.content_usage_of(url)),
+        ["/", "/~a/b", "http://h/~a/b.pdf", "/~a/silent"].map(|url| rules.content_usage(url)),
         [Some("train-ai=n"), Some("train-ai=y, search=y"), Some("search=n"), None]
     );
 }
@@ -237,7 +237,7 @@ fn clean_param_reduces_a_url_under_its_path() {
         ("/item?SID=a&sidx=1", None),
         ("/item", None),
     ] {
-        assert_eq!(rules.reduce(url).as_deref(), reduced, "{url}");
+        assert_eq!(rules.reduce(url).url.as_deref(), reduced, "{url}");
     }
 }
 
@@ -250,6 +250,6 @@ fn clean_params_take_memory_in_proportion_to_their_file() {
         let file: String = (0..1000).map(|line| format!("Clean-param: {names} /{line}{path}\n")).collect();
         let rules = Rules::parse(file.as_bytes(), &agent);
         assert!(rules.heap_size() < 4 * file.len(), "{}", rules.heap_size());
-        assert!(rules.reduce(format!("/7{path}?a=1&7=1")).is_some());
+        assert!(rules.reduce(format!("/7{path}?a=1&7=1")).url.is_some());
     }
 }

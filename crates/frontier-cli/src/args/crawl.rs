@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use super::groups::{Names, Network, StateArg};
+use super::groups::{ListFormat, Names, Network, StateArg};
 use crate::units;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -22,21 +22,27 @@ pub(crate) enum Scope {
 }
 
 #[derive(Args)]
+#[command(
+    mut_arg("url_column", |arg| arg.requires("seeds")),
+    mut_arg("encoding", |arg| arg.requires("seeds"))
+)]
 pub(crate) struct Crawl {
     /// Where to start; a bare example.com is https
     #[arg(value_name = "SEED_URL")]
     pub(crate) seed_urls: Vec<String>,
-    /// Read more seeds as they arrive, from a list, CSV, TSV or JSON Lines; - is standard input
+    /// Read more seeds as they arrive, from a list, CSV, TSV or JSON; - is standard input
     #[arg(long, value_name = "FILE")]
     pub(crate) seeds: Option<PathBuf>,
-    /// The column or key of those rows that has the URL [default: url]
-    #[arg(long, value_name = "NAME", requires = "seeds")]
-    pub(crate) url_column: Option<String>,
+    #[command(flatten)]
+    pub(crate) format: ListFormat,
     #[command(flatten)]
     pub(crate) state: StateArg,
     /// End once nothing can be fetched this soon; `forever` never ends
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = units::duration_or_forever)]
     pub(crate) max_wait: Duration,
+    /// Start over: forget the URLs, rows and scope, and keep the sites' rules, delays and pauses
+    #[arg(long)]
+    pub(crate) fresh: bool,
     /// Queue the URLs that failed again
     #[arg(long)]
     pub(crate) retry_failed: bool,
@@ -46,8 +52,11 @@ pub(crate) struct Crawl {
     /// How long after this node falls silent a cluster takes over its hosts
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = units::duration)]
     pub(crate) takeover: Duration,
+    /// Serve Prometheus metrics, such as on 127.0.0.1:9100
+    #[arg(long, value_name = "ADDRESS")]
+    pub(crate) metrics: Option<SocketAddr>,
 
-    #[command(flatten, next_help_heading = "Identity")]
+    #[command(flatten, next_help_heading = "Identity, saved with the crawl")]
     pub(crate) names: Names,
     /// Where site owners can reach you; it goes in the User-Agent
     #[arg(long, value_name = "URL|MAIL", conflicts_with = "user_agent")]
@@ -55,30 +64,46 @@ pub(crate) struct Crawl {
     /// The whole User-Agent header
     #[arg(long, value_name = "TEXT")]
     pub(crate) user_agent: Option<String>,
+    /// Drop the saved --fallback-agent
+    #[arg(long, conflicts_with = "fallback_agent")]
+    pub(crate) no_fallback_agent: bool,
+    /// Drop the saved --contact
+    #[arg(long, conflicts_with = "contact")]
+    pub(crate) no_contact: bool,
+    /// Drop the saved --user-agent
+    #[arg(long, conflicts_with = "user_agent")]
+    pub(crate) no_user_agent: bool,
+
     /// Send this header to the origins of the seeds on the command line; may repeat
-    #[arg(long, value_name = "'NAME: VALUE'")]
+    #[arg(long, value_name = "'NAME: VALUE'", help_heading = "Secrets, never saved")]
     pub(crate) header: Vec<String>,
-    /// Send the headers to this host name too, or with * to all; may repeat
-    #[arg(long, value_name = "HOST", requires = "header")]
+    /// Send the headers to this host name, or with * to all; may repeat
+    #[arg(long, value_name = "HOST", requires = "header", help_heading = "Secrets, never saved")]
     pub(crate) header_for: Vec<String>,
     /// Start with the cookies in this file, in the format of curl and Wget
-    #[arg(long, value_name = "FILE", conflicts_with = "no_cookies")]
+    #[arg(long, value_name = "FILE", conflicts_with = "no_cookies", help_heading = "Secrets, never saved")]
     pub(crate) cookies: Option<PathBuf>,
     /// Keep and send no cookies
-    #[arg(long)]
+    #[arg(long, help_heading = "Secrets, never saved")]
     pub(crate) no_cookies: bool,
+    /// Go on without the headers, cookies or credentials that the last run had
+    #[arg(long, help_heading = "Secrets, never saved")]
+    pub(crate) without_secrets: bool,
 
-    /// The least rest between requests to a host; longer for a slow one, unless 0
-    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = units::duration, help_heading = "Pace")]
-    pub(crate) delay: Duration,
+    /// The least rest between requests to a host; longer for a slow one, unless 0 [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = "Pace, saved with the crawl")]
+    pub(crate) delay: Option<Duration>,
     /// Requests per second of the whole crawl
-    #[arg(long, value_name = "N", help_heading = "Pace")]
+    #[arg(long, value_name = "N", help_heading = "Pace, saved with the crawl")]
     pub(crate) max_rate: Option<f64>,
-    /// Requests in flight to hosts that share an IP address
-    #[arg(long, value_name = "N", default_value_t = 4, help_heading = "Pace")]
-    pub(crate) max_per_address: u32,
+    /// Drop the saved --max-rate
+    #[arg(long, conflicts_with = "max_rate", help_heading = "Pace, saved with the crawl")]
+    pub(crate) no_max_rate: bool,
+    /// Requests in flight to hosts that share an IP address [default: 4]
+    #[arg(long, value_name = "N", help_heading = "Pace, saved with the crawl")]
+    pub(crate) max_per_address: Option<u32>,
     /// Requests in flight over all hosts [default: as many as the open files allow, up to 8192]
-    #[arg(long, value_name = "N", help_heading = "Pace")]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
     pub(crate) concurrency: Option<usize>,
 
     /// Which links to follow [default: host]
@@ -137,24 +162,33 @@ pub(crate) struct Crawl {
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = units::duration, help_heading = "Limits")]
     pub(crate) timeout: Duration,
 
-    /// Append the JSON lines to a file [default: standard output]
-    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    /// Append the JSON lines to a file; - is standard output [default: -]
+    #[arg(short, long, value_name = "FILE", help_heading = "Output, saved with the crawl")]
     pub(crate) output: Option<PathBuf>,
     /// Put each page's decoded body in its line
-    #[arg(long, help_heading = "Output")]
+    #[arg(long, help_heading = "Output, saved with the crawl")]
     pub(crate) body: bool,
     /// Put each page's links in its line, with their text and rel, followed or not
-    #[arg(long, help_heading = "Output")]
+    #[arg(long, help_heading = "Output, saved with the crawl")]
     pub(crate) links: bool,
     /// Append a JSON line for every request to a file, for `frontier report`
-    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    #[arg(long, value_name = "FILE", help_heading = "Output, saved with the crawl")]
     pub(crate) request_log: Option<PathBuf>,
     /// Also archive requests and responses as WARC files
-    #[arg(long, value_name = "FOLDER", help_heading = "Output")]
+    #[arg(long, value_name = "FOLDER", help_heading = "Output, saved with the crawl")]
     pub(crate) warc: Option<PathBuf>,
-    /// Serve Prometheus metrics, such as on 127.0.0.1:9100
-    #[arg(long, value_name = "ADDRESS", help_heading = "Output")]
-    pub(crate) metrics: Option<SocketAddr>,
+    /// Drop the saved --body
+    #[arg(long, conflicts_with = "body", help_heading = "Output, saved with the crawl")]
+    pub(crate) no_body: bool,
+    /// Drop the saved --links
+    #[arg(long, conflicts_with = "links", help_heading = "Output, saved with the crawl")]
+    pub(crate) no_links: bool,
+    /// Drop the saved --request-log
+    #[arg(long, conflicts_with = "request_log", help_heading = "Output, saved with the crawl")]
+    pub(crate) no_request_log: bool,
+    /// Drop the saved --warc
+    #[arg(long, conflicts_with = "warc", help_heading = "Output, saved with the crawl")]
+    pub(crate) no_warc: bool,
 
     #[command(flatten, next_help_heading = "Network")]
     pub(crate) network: Network,

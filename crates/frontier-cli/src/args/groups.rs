@@ -8,37 +8,57 @@ use frontier_control::state::State;
 
 use crate::units::{self, Resolve};
 
-const DEFAULT_AGENT: &str = "polite-frontier";
+pub(crate) const DEFAULT_AGENT: &str = "polite-frontier";
+const DEFAULT_STATE: &str = "frontier-state";
 
 #[derive(Args)]
 pub(crate) struct StateArg {
-    /// The folder or postgres:// URL that holds the crawl
-    #[arg(long, value_name = "FOLDER|URL", default_value = "frontier-state")]
-    state: PathBuf,
+    /// The folder or postgres:// URL that holds the crawl [default: frontier-state]
+    #[arg(long, value_name = "FOLDER|URL")]
+    state: Option<PathBuf>,
 }
 
 impl StateArg {
     pub(crate) fn parse(&self) -> anyhow::Result<State> {
-        State::of(self.state.clone())
+        State::of(self.state.clone().unwrap_or(DEFAULT_STATE.into()))
+    }
+
+    pub(crate) fn is_given(&self) -> bool {
+        self.state.is_some()
     }
 }
 
 #[derive(Args)]
 pub(crate) struct Names {
-    /// The name that robots.txt files know the crawler by
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT)]
-    pub(crate) agent: String,
+    /// The name that robots.txt files know the crawler by [default: polite-frontier]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
     /// A name whose rules apply if the agent has none; may repeat
     #[arg(long, value_name = "NAME")]
     pub(crate) fallback_agent: Vec<String>,
 }
 
 impl Names {
+    pub(crate) fn agent(&self) -> &str {
+        self.agent.as_deref().unwrap_or(DEFAULT_AGENT)
+    }
+
     pub(crate) fn frontier(&self) -> polite_frontier::Builder {
-        self.fallback_agent.iter().fold(polite_frontier::Frontier::builder(&self.agent), |builder, name| {
+        self.fallback_agent.iter().fold(polite_frontier::Frontier::builder(self.agent()), |builder, name| {
             builder.fallback_agent(name)
         })
     }
+}
+
+/// How a list of URLs or rows is read.
+#[derive(Args)]
+pub(crate) struct ListFormat {
+    /// The column or key of its rows that has the URL [default: url]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) url_column: Option<String>,
+    /// Its charset, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "CHARSET")]
+    pub(crate) encoding: Option<String>,
 }
 
 #[derive(Args)]

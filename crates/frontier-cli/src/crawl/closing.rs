@@ -9,6 +9,7 @@ use indicatif::HumanBytes;
 use polite_crawler::{Crawler, Summary};
 use polite_frontier::{Explanation, Survey, UrlState};
 
+use crate::args::Crawl;
 use crate::terminal::say;
 
 /// The exit status of `--fail-if-incomplete`.
@@ -39,7 +40,7 @@ impl Report {
         Ok(Self { summary: crawler.summary(), survey, took, has_all_seeds, example })
     }
 
-    pub(super) fn print(&self, state: &State, fails_if_incomplete: bool) -> anyhow::Result<ExitCode> {
+    pub(super) fn print(&self, state: &State, args: &Crawl) -> anyhow::Result<ExitCode> {
         let (Summary { fetched, failed, with_errors, bytes, dropped, set_aside, .. }, stats) =
             (&self.summary, self.survey.stats);
         say(format_args!(
@@ -59,6 +60,12 @@ impl Report {
                 say(format_args!("lines of {what}: {lines}"));
             }
         }
+        if self.summary.outdated > 0 {
+            say(format_args!(
+                "pages queued again for links that the scope now takes: {}",
+                self.summary.outdated
+            ));
+        }
         if !dropped.is_empty() {
             let reasons: Vec<_> = dropped.iter().map(|(why, links)| format!("{links} {why}")).collect();
             say(format_args!("links not followed: {}", reasons.join(", ")));
@@ -72,7 +79,7 @@ impl Report {
         }
         say(format_args!("whole crawl: {}", prose::counts(stats.urls)));
         if stats.urls.queued > 0 {
-            prose::held_hosts(&self.survey).iter().for_each(|line| say(format_args!("waiting: {line}")));
+            prose::waiting_hosts(&self.survey).iter().for_each(|line| say(format_args!("waiting: {line}")));
         }
         anyhow::ensure!(
             stats.damaged == 0,
@@ -84,9 +91,11 @@ impl Report {
         }
         if stats.urls.queued + stats.unsorted + stats.saved_notices > 0 || !self.has_all_seeds {
             say(format_args!("saved in {}; run the same command to resume", state.place()));
-            if fails_if_incomplete {
+            if args.fail_if_incomplete {
                 return Ok(ExitCode::from(INCOMPLETE));
             }
+        } else if fetched + failed + self.summary.duplicates == 0 && stats.urls.done > 0 {
+            say(how_to_fetch_again(state, args, stats.urls.failed));
         }
         anyhow::ensure!(stats.urls.done > 0, "no page could be fetched: {}", self.why_nothing());
         Ok(ExitCode::SUCCESS)
@@ -108,4 +117,16 @@ impl Report {
             ),
         }
     }
+}
+
+/// For a run that has found nothing left to do.
+fn how_to_fetch_again(state: &State, args: &Crawl, failed: u64) -> String {
+    let place = state.place();
+    if args.revisit.is_some() {
+        return format!("no page of the crawl in {place} is due again yet");
+    }
+    let retry = if failed > 0 { ", and --retry-failed tries the failures" } else { "" };
+    format!(
+        "the crawl in {place} is finished; --fresh fetches it all again, --revisit 1d fetches the pages that are a day old{retry}"
+    )
 }

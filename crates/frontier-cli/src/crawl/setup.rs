@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use polite_crawler::{Builder, Crawler};
 
+use super::resumed::Settings;
 use crate::args::{Crawl, Scope};
 use crate::failure::Usage;
 
@@ -24,11 +25,13 @@ fn raise_open_files() -> Option<usize> {
     limit.ok().map(|files| files.min(OPEN_FILES) as usize)
 }
 
-pub(super) fn builder(args: &Crawl, create: bool) -> anyhow::Result<Builder> {
-    let mut frontier = args.names.frontier().create(create).delay(args.delay).max_wait(args.max_wait);
-    frontier = frontier.max_per_address(args.max_per_address).takeover(args.takeover).memory(args.memory);
+pub(super) fn builder(args: &Crawl, settings: &Settings, create: bool) -> anyhow::Result<Builder> {
+    let mut frontier = polite_frontier::Frontier::builder(&settings.agent).create(create);
+    frontier = settings.fallback_agents.iter().fold(frontier, |frontier, name| frontier.fallback_agent(name));
+    frontier = frontier.delay(settings.delay).max_wait(args.max_wait);
+    frontier = frontier.max_per_address(settings.max_per_address).takeover(args.takeover).memory(args.memory);
     frontier = frontier.lease_time(Duration::from_mins(4).saturating_add(args.timeout));
-    frontier = given(frontier, args.max_rate, polite_frontier::Builder::max_rate);
+    frontier = given(frontier, settings.max_rate, polite_frontier::Builder::max_rate);
     frontier = given(frontier, args.revisit, |frontier, (shortest, longest)| {
         frontier.revisit_between(shortest, longest)
     });
@@ -51,14 +54,14 @@ pub(super) fn builder(args: &Crawl, create: bool) -> anyhow::Result<Builder> {
     crawler = given(crawler, args.no_sitemaps.then_some(false), Builder::sitemaps);
     crawler = given(crawler, args.max_pages, Builder::max_pages);
     crawler = given(crawler, args.max_time, Builder::max_time);
-    crawler = given(crawler, args.contact.as_deref(), Builder::contact);
-    crawler = given(crawler, args.user_agent.as_deref(), Builder::user_agent);
+    crawler = given(crawler, settings.contact.as_deref(), Builder::contact);
+    crawler = given(crawler, settings.user_agent.as_deref(), Builder::user_agent);
     crawler = args.include.iter().fold(crawler, |crawler, pattern| crawler.include(pattern));
     crawler = args.exclude.iter().fold(crawler, |crawler, pattern| crawler.exclude(pattern));
     crawler = args.strip_param.iter().fold(crawler, |crawler, name| crawler.strip_param(name));
     crawler = given(crawler, args.requisites.then_some(true), Builder::requisites);
     crawler = given(crawler, args.ignore_nofollow.then_some(true), Builder::ignore_nofollow);
-    with_secrets(crawler.archiving(args.warc.is_some()).links(args.links), args)
+    with_secrets(crawler.archiving(settings.warc.is_some()).links(settings.links).fresh(args.fresh), args)
 }
 
 /// The headers are read here and not by clap, whose errors would quote them.
@@ -69,5 +72,9 @@ fn with_secrets(mut crawler: Builder, args: &Crawl) -> anyhow::Result<Builder> {
         crawler = crawler.header(name, value);
     }
     crawler = args.header_for.iter().fold(crawler, |crawler, host| crawler.header_for(host));
-    Ok(given(crawler.cookies(!args.no_cookies), args.cookies.as_ref(), Builder::cookie_file))
+    Ok(given(
+        crawler.cookies(!args.no_cookies).without_secrets(args.without_secrets),
+        args.cookies.as_ref(),
+        Builder::cookie_file,
+    ))
 }

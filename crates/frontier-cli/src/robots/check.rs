@@ -136,7 +136,7 @@ pub(crate) async fn check(args: Check) -> anyhow::Result<ExitCode> {
     }
     if args.urls.is_empty() {
         let mut list = List::of_lines()?;
-        while let Some(lines) = list.next().await? {
+        while let Some(polite_crawler::InputBatch::Urls(lines)) = list.next().await? {
             for line in lines {
                 match line.text.map_err(String::from).and_then(|text| Question::new(&text, site.as_ref())) {
                     Ok(question) => readings.print(&mut out, &question, old.as_ref())?,

@@ -61,5 +61,5 @@ impl Subject {
 }
 
 pub(super) fn agent(names: &Names) -> anyhow::Result<Agent> {
-    Ok(names.fallback_agent.iter().try_fold(Agent::new(&names.agent)?, |agent, name| agent.or(name))?)
+    Ok(names.fallback_agent.iter().try_fold(Agent::new(names.agent())?, |agent, name| agent.or(name))?)
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::pipeline;
 use crate::rig::*;
+use crate::{pipeline, second_run};
 
 fn variable(name: &str) -> String {
     std::env::var(name).expect("run this under pg_virtualenv")
@@ -167,4 +167,44 @@ fn postgres_nodes_follow_a_change_of_patterns() {
             rig.run(&format!("status --json {state}")).json()[0]["set_aside"] == set_aside
         });
     }
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+fn postgres_keeps_each_of_several_changes_of_scope_that_are_made_at_once() {
+    let (rig, state) = (Rig::new(), new_crawl());
+    rig.pipe(&format!("add --state {state}"), "http://a.test/").ok();
+    for round in 0..10 {
+        let changes =
+            [format!("--include in{round}"), format!("--exclude a{round}"), format!("--exclude b{round}")];
+        let running = changes.map(|change| rig.spawn(&format!("scope --json --state {state} {change}")));
+        let told: String = running.map(|it| it.wait().ok().json()[0]["dropped"].to_string()).concat();
+        let scope = rig.run(&format!("scope --json --state {state}")).ok().json().remove(0);
+        assert_eq!(scope["include"][0], format!("in{round}"));
+        let replaced = if scope["exclude"][0] == format!("a{round}") { "b" } else { "a" };
+        assert!(told.contains(&format!("--exclude '{replaced}{round}'")), "{told}");
+    }
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+fn postgres_crawl_starts_over_as_a_folder_does() {
+    second_run::start_over(&format!("--state {}", new_crawl()));
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server; see docs/testing.md"]
+fn postgres_node_takes_over_the_agent_and_no_output_and_starts_over_only_alone() {
+    let (server, rig, state) = (second_run::chains(), Rig::new(), new_crawl());
+    let crawl = format!("{} --state {state} {}", server.crawl(), server.url("a.test", "/0"));
+    rig.run(&format!("{crawl} --agent shopbot --output pages --max-depth 1")).ok();
+    rig.run(&format!("{crawl} --agent other")).fails(1, "cannot join");
+    assert_eq!(rig.run(&format!("{crawl} --max-depth 9")).ok().json().len(), 2);
+    assert_eq!(server.pages(), ["a.test/0", "a.test/1", "a.test/1", "a.test/2"]);
+
+    let _other = rig.spawn(&crawl.replace("10s", "forever"));
+    let status = || rig.run(&format!("status --json --state {state}")).ok().json().remove(0);
+    wait_until("another node runs", || status()["nodes"].as_array().unwrap().len() == 1);
+    rig.run(&format!("{crawl} --fresh")).fails(1, "while other nodes run");
+    assert_eq!(status()["done"], 3);
 }

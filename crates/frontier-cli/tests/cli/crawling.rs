@@ -228,7 +228,7 @@ fn piped_seeds_are_fetched_as_they_arrive_and_a_closed_pipe_ends_quietly() {
 
     let mut running = rig.spawn(&format!("{} --seeds -", server.crawl()));
     running.0.as_mut().unwrap().stdout.take();
-    running.send(&server.url("c.test", "/3"));
+    running.send(&server.url("b.test", "/3"));
     assert_eq!(running.wait().ok().err, "");
     assert_eq!(
         rig.run("status --json").ok().json()[0]["queued"],

@@ -170,3 +170,49 @@ fn a_proxy_variable_that_cannot_be_parsed_stops_a_crawl_but_not_a_look_at_it() {
         run("status").ok();
     }
 }
+
+/// Crawls one URL through a proxy, and returns the run and the host as it is left.
+fn through(proxy: &Server, url: &str) -> (Ran, serde_json::Value) {
+    let rig = Rig::new();
+    let mut command =
+        rig.command(&format!("crawl --delay 0 --timeout 1s --max-wait 0 --fail-if-incomplete {url}"));
+    let ran = Ran::from(command.env("all_proxy", proxy.url("127.0.0.1", "")).output().unwrap());
+    (ran, rig.run("host a.test --json").ok().json().remove(0))
+}
+
+fn hang() -> Vec<u8> {
+    std::thread::sleep(std::time::Duration::from_secs(60));
+    Vec::new()
+}
+
+#[test]
+fn a_proxy_that_refuses_hangs_or_hangs_up_costs_the_site_nothing() {
+    let asks_for_a_password: fn() -> Vec<u8> = || response(407, "", "");
+    for (answer, url) in [
+        (asks_for_a_password, "http://a.test/"),
+        (asks_for_a_password, "https://a.test/"),
+        (|| response(403, "", ""), "https://a.test/"),
+        (|| response(511, "", ""), "http://a.test/"),
+        (Vec::new, "http://a.test/"),
+        (Vec::new, "https://a.test/"),
+        (hang, "http://a.test/"),
+    ] {
+        let (ran, host) = through(&Server::start(move |_, _| answer()), url);
+        assert_eq!(ran.code, Some(3), "{ran:?}");
+        assert_eq!(
+            (&host["hold"], &host["origins"][0]["robots"]),
+            (&"own_trouble".into(), &"unread".into()),
+            "{ran:?}"
+        );
+    }
+}
+
+#[test]
+fn a_site_that_fails_behind_a_working_proxy_is_still_embargoed() {
+    let has_no_way: fn() -> Vec<u8> = || response(502, "", "");
+    for (answer, url) in [(has_no_way, "https://a.test/"), (hang, "http://a.test/")] {
+        let proxy =
+            Server::start(move |hit, _| if hit.path == "*" { response(400, "", "") } else { answer() });
+        assert_eq!(through(&proxy, url).1["origins"][0]["robots"], "embargoed");
+    }
+}

@@ -150,3 +150,34 @@ fn a_bot_challenge_is_named_by_status_and_explain() {
     assert_eq!(rig.run("status").ok().out.matches("bot challenge").count(), 2);
     assert!(seeds.iter().all(|seed| rig.run(&format!("explain {seed}")).ok().out.contains("bot challenge")));
 }
+
+#[test]
+fn a_databases_settings_are_never_taken_for_a_folder() {
+    let rig = Rig::new();
+    let add = |state| {
+        Ran::from(rig.command("add --state").arg(state).stdin(std::process::Stdio::null()).output().unwrap())
+    };
+    for state in [
+        "host=db password=sesame",
+        " dbname = web user=ann password='sesame'",
+        "Server=db;Pwd=sesame",
+        "postgres:/ann:sesame@db/web",
+        "ann:sesame@db/web",
+    ] {
+        let ran = add(state);
+        ran.fails(2, "postgres://USER@HOST");
+        assert!(!ran.err.contains("sesame") && rig.0.path().read_dir().unwrap().count() == 0, "{state}");
+    }
+    for folder in ["./host=db", "crawls/date=2026-01-01", "ann@home"] {
+        add(folder).ok();
+    }
+}
+
+#[test]
+fn the_first_bad_lines_are_named_and_the_rest_are_counted() {
+    let ran = Rig::new().pipe("add", &format!("http://a.test/\n{}", "word\n".repeat(5000)));
+    assert!(
+        ran.err.contains("line 2 of") && ran.err.contains("5000 bad lines") && ran.err.lines().count() < 15,
+        "{ran:?}"
+    );
+}

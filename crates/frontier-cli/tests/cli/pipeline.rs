@@ -132,8 +132,8 @@ fn an_exclusion_sets_links_aside_while_the_crawl_runs_and_lifting_it_brings_them
     assert_eq!(rig.run("scope --no-exclude --include 7$ --json").ok().json()[0]["exclude"], json!([]));
     let status = &rig.run("status --json").json()[0];
     assert_eq!((&status["queued"], &status["failed"]), (&json!(5), &json!(0)));
-    let last = rig.run(&format!("{crawl} --include trap")).ok();
-    assert!(last.err.contains("--include '7$' is dropped") && last.json().len() == 50, "{last:?}");
+    let last = rig.run(&format!("{crawl} --include trap --output -")).ok();
+    assert!(last.err.contains("--include '7$' is dropped") && last.json().len() == 1 + 50, "{last:?}");
 }
 
 #[test]

@@ -31,7 +31,8 @@ def crawl(
 
     Args:
         seeds: URLs, or rows: dicts that JSON can hold, with the key "url" and perhaps "priority". Each row
-            comes back as the `row` of exactly one page.
+            comes back as the `row` of exactly one page. Only a URL that is given by itself is trusted as a
+            seed on the command line is: it may be a private address, and gets `headers` and its credentials.
         agent: The crawler's name in robots.txt and in its `User-Agent`, such as "mybot".
         state: A folder, a postgres:// URL, or None for memory. The same call resumes a saved crawl.
         **options: Such as `scope`, `max_depth` and `delay`; `docs/python.md` lists them.
@@ -42,7 +43,10 @@ def crawl(
     crawler, frontier = wait(_native.open_crawler(agent, state, given))
     started = Crawl(crawler, Frontier._around(frontier))
     try:
-        _add(crawler, [seeds] if isinstance(seeds, str | Mapping) else seeds)
+        if isinstance(seeds, str):
+            wait(crawler.seed(seeds))
+        else:
+            _add(crawler, [seeds] if isinstance(seeds, Mapping) else seeds)
     except BaseException:
         started.close()
         raise
@@ -54,7 +58,7 @@ def _add(crawler: _native.Crawler, seeds: Iterable[Seed]) -> None:
     def lines_of_rows() -> Iterator[bytes]:
         rest = iter(seeds)
         while batch := list(islice(rest, BATCH)):
-            wait(crawler.seed([seed for seed in batch if isinstance(seed, str)]))
+            wait(crawler.add([seed for seed in batch if isinstance(seed, str)]))
             yield "".join(_line(seed) for seed in batch if not isinstance(seed, str)).encode()
 
     rows = _native.Rows(lines_of_rows())

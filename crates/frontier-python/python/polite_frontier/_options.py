@@ -52,5 +52,8 @@ class CrawlOptions(_Politeness, total=False):
     contact: str | None
     user_agent: str | None
     headers: Mapping[str, str] | None
+    header_for: Sequence[str] | None
     cookies: bool | None
+    fresh: bool | None
+    without_secrets: bool | None
     allow_private: bool | None

@@ -10,9 +10,9 @@ use serde_json::value::RawValue;
 
 use super::date::date;
 use super::line_writer::LineWriter;
-use crate::link::Link;
+use crate::record::link::Link;
 use crate::record::{Change, Fate, Kind, Record};
-use crate::row::without_credentials;
+use crate::scope::row::without_credentials;
 
 /// Writes each page, sitemap and requisite as one line of JSON, and flushes it. `docs/commands.md` lists the fields.
 #[derive(Debug)]
@@ -150,6 +150,7 @@ impl<W: Write> JsonLines<W> {
 
 impl JsonLines<File> {
     /// Appends to a file. A last line that a crash tore is cut off first: its page will be fetched again.
+    /// If the file is renamed or deleted, the next line starts another at this path.
     pub fn append(path: impl AsRef<Path>) -> io::Result<Self> {
         Ok(Self { lines: LineWriter::append(path.as_ref())?, has_bodies: false })
     }
@@ -157,6 +158,11 @@ impl JsonLines<File> {
     /// Writes to a file that is open already, such as a redirected standard output. Errors call it by `name`.
     pub fn on_file(file: File, name: &str) -> io::Result<Self> {
         Ok(Self { lines: LineWriter::on_file(file, name.as_ref())?, has_bodies: false })
+    }
+
+    /// Starts a file at its path now, if its own has been renamed or deleted.
+    pub fn reopen(&mut self) -> io::Result<()> {
+        self.lines.follow_its_path()
     }
 
     /// What to give [`Frontier::sync_before_commits`](polite_frontier::Frontier::sync_before_commits), so that no power
@@ -169,7 +175,7 @@ impl JsonLines<File> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::provenance::Provenance;
+    use crate::scope::provenance::Provenance;
 
     #[test]
     fn only_a_torn_line_of_ours_is_cut_off() {

@@ -1,4 +1,4 @@
-//! Lines of JSON that are safe to show, in a file that a crash may have torn.
+//! Lines of JSON that are safe to show, in a file that a crash may have torn and that may be rotated.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -43,44 +43,92 @@ pub fn append_json_line(bytes: &mut Vec<u8>, value: &impl Serialize) -> io::Resu
 #[derive(Debug)]
 pub(super) struct LineWriter<W> {
     writer: W,
-    path: Option<PathBuf>,
+    /// What errors call it.
+    name: Option<PathBuf>,
+    /// Set if it is a regular file.
     watched: Option<Arc<Watched>>,
+    /// Set if that was opened by its name, and so can be again.
+    open: Option<Open<W>>,
     unsynced: Unsynced,
     line: Vec<u8>,
 }
 
+type Open<W> = fn(&Path) -> io::Result<(W, Option<Arc<Watched>>)>;
+
 impl<W: Write> LineWriter<W> {
     pub(super) fn new(writer: W) -> Self {
-        Self { writer, path: None, watched: None, unsynced: Unsynced::default(), line: Vec::new() }
+        Self {
+            writer,
+            name: None,
+            watched: None,
+            open: None,
+            unsynced: Unsynced::default(),
+            line: Vec::new(),
+        }
     }
 
     /// Writes a line whole, and flushes it.
     pub(super) fn write(&mut self, value: &impl Serialize) -> io::Result<()> {
         self.line.clear();
         append_json_line(&mut self.line, value)?;
-        let written = self.writer.write_all(&self.line).and_then(|()| self.writer.flush());
+        self.follow_its_path()?;
+        self.write_line()?;
+        // A file that was deleted just before the write has taken the line with it.
+        if self.open.is_some() && self.watched.as_ref().is_some_and(|file| file.is_deleted()) {
+            self.follow_its_path()?;
+            self.write_line()?;
+        }
+        Ok(())
+    }
+
+    fn write_line(&mut self) -> io::Result<()> {
+        let at_its_end = match &self.watched {
+            // A shell's `>` does not append, so after a truncation the line would follow a hole.
+            Some(file) if self.open.is_none() => file.go_to_the_end(),
+            _ => Ok(()),
+        };
+        let written =
+            at_its_end.and_then(|()| self.writer.write_all(&self.line)).and_then(|()| self.writer.flush());
         self.unsynced.note(self.watched.as_ref());
-        written.map_err(|cause| self.path.iter().fold(cause, |cause, path| naming(path, cause)))
+        written.map_err(|cause| self.name.iter().fold(cause, |cause, name| naming(name, cause)))
+    }
+
+    /// Goes on in whatever file has its path now, or in a new one.
+    pub(super) fn follow_its_path(&mut self) -> io::Result<()> {
+        if let (Some(open), Some(path), Some(file)) = (self.open, &self.name, &self.watched)
+            && !file.is_at(path)
+        {
+            (self.writer, self.watched) = open(path).map_err(|cause| naming(path, cause))?;
+        }
+        Ok(())
     }
 }
 
+/// Opens a file to append to, after cutting off a last line that is torn.
+fn open_to_append(path: &Path) -> io::Result<(File, Option<Arc<Watched>>)> {
+    let mut file = File::options().append(true).create(true).open(path)?;
+    // While another crawl has the file open, its last line may be one that it is still writing.
+    if file.metadata()?.is_file() && file.try_lock().is_ok() {
+        mend(&mut File::open(path)?, &mut file)?;
+    }
+    let _ = file.lock_shared();
+    let watched = Watched::of(&file, path)?;
+    if watched.is_some() {
+        sync_name(path)?;
+    }
+    Ok((file, watched))
+}
+
 impl LineWriter<File> {
-    /// Appends to a file, after cutting off a last line that is torn.
     pub(super) fn append(path: &Path) -> io::Result<Self> {
-        let mut file = File::options().append(true).create(true).open(path)?;
-        // While another crawl has the file open, its last line may be one that it is still writing.
-        if file.metadata()?.is_file() && file.try_lock().is_ok() {
-            mend(&mut File::open(path)?, &mut file)?;
-        }
-        let _ = file.lock_shared();
-        if file.metadata()?.is_file() {
-            sync_name(path)?;
-        }
-        Self::on_file(file, path)
+        // The program may change its working folder.
+        let path = std::path::absolute(path)?;
+        let (file, watched) = open_to_append(&path)?;
+        Ok(Self { name: Some(path), watched, open: Some(open_to_append), ..Self::new(file) })
     }
 
     pub(super) fn on_file(file: File, name: &Path) -> io::Result<Self> {
-        Ok(Self { path: Some(name.to_owned()), watched: Watched::of(&file, name)?, ..Self::new(file) })
+        Ok(Self { name: Some(name.to_owned()), watched: Watched::of(&file, name)?, ..Self::new(file) })
     }
 
     pub(super) fn syncer(&self) -> impl Fn() -> io::Result<()> + Send + Sync + use<> {

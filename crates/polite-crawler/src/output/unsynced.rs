@@ -1,7 +1,8 @@
 //! The files of an output that have been written since they were last synced.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -27,13 +28,32 @@ pub(super) fn sync_name(path: &Path) -> io::Result<()> {
 pub(super) struct Watched {
     file: File,
     path: Box<Path>,
+    /// Its device and inode.
+    identity: (u64, u64),
 }
 
 impl Watched {
     /// `None` for a pipe or a terminal, which has nothing to sync.
     pub(super) fn of(file: &File, path: &Path) -> io::Result<Option<Arc<Self>>> {
-        let is_a_file = file.metadata()?.is_file();
-        is_a_file.then(|| Ok(Arc::new(Self { file: file.try_clone()?, path: path.into() }))).transpose()
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Ok(None);
+        }
+        let identity = (metadata.dev(), metadata.ino());
+        Ok(Some(Arc::new(Self { file: file.try_clone()?, path: path.into(), identity })))
+    }
+
+    pub(super) fn is_at(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|there| (there.dev(), there.ino()) == self.identity)
+    }
+
+    pub(super) fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
+    }
+
+    /// The handle that writes shares its position with this one.
+    pub(super) fn go_to_the_end(&self) -> io::Result<()> {
+        (&self.file).seek(SeekFrom::End(0)).map(drop)
     }
 }
 

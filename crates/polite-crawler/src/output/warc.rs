@@ -149,8 +149,8 @@ mod tests {
     use std::io::Read;
 
     use super::*;
-    use crate::client::exchange::{Ending, Exchange};
-    use crate::provenance::Provenance;
+    use crate::fetch::exchange::{Ending, Exchange};
+    use crate::scope::provenance::Provenance;
 
     fn record() -> Record {
         let response =

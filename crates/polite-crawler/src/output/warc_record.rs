@@ -9,10 +9,10 @@ use url::Position;
 
 use super::date::date;
 use super::gzip_member;
-use crate::client::exchange::{Ending, Exchange};
-use crate::digest::{label, sha256};
-use crate::memo::Archived;
+use crate::fetch::exchange::{Ending, Exchange};
+use crate::read::digest::{label, sha256};
 use crate::record::Record;
+use crate::record::memo::Archived;
 
 const NOT_MODIFIED: &str = "http://netpreserve.org/warc/1.1/revisit/server-not-modified";
 /// Content types that have their own compression.
@@ -170,6 +170,7 @@ fn write_response(out: &mut Vec<u8>, exchange: &Exchange, (id, date): (&str, &st
         Ending::Whole => None,
         Ending::OverLimit => Some(("WARC-Truncated", "length")),
         Ending::BrokeOff(_) => Some(("WARC-Truncated", "disconnect")),
+        Ending::TimedOut(_) => Some(("WARC-Truncated", "time")),
     });
     let (coding, content_type) = (exchange.response.headers.get(CONTENT_ENCODING), exchange.content_type());
     let is_compressed = coding.is_some_and(|coding| coding != "identity")

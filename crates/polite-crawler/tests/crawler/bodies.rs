@@ -67,3 +67,37 @@ async fn content_usage_is_that_of_the_longest_path_unless_the_page_states_its_ow
         site.crawl(|it| it).await.into_iter().flat_map(|record| record.content_usage).collect();
     assert_eq!(usage, ["train-ai=n", "train-ai=y", "search=n"]);
 }
+
+#[tokio::test]
+async fn a_page_with_false_codings_has_an_error_and_its_links_are_followed() {
+    let site = Site::start(|hit| match hit.path.as_str() {
+        "/" => response(200, "Content-Encoding: gzip, gzip\r\n", "<a href=/next>"),
+        _ => html(""),
+    })
+    .await;
+    assert!(error(&site.crawl(|it| it).await[0]).contains("not valid gzip"));
+    assert_eq!(site.paths(), ["/", "/next"]);
+}
+
+#[tokio::test]
+async fn slow_work_on_one_body_holds_up_no_other_host_even_on_one_thread() {
+    let site = Site::start(|hit| links((hit.path == "/slow").then_some("/next"))).await;
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let released = std::sync::Mutex::new(released);
+    let stall = move |_: &_, _: &_| {
+        released.lock().unwrap().recv_timeout(Duration::from_secs(30)).ok().map(|()| Default::default())
+    };
+    let crawler = seeded(site.crawler(hasty()).on_link(stall), &[site.url("a.test", "/slow")]).await;
+    let meanwhile = async {
+        while site.paths().is_empty() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        crawler.seed([site.url("b.test", "/other")]).await.unwrap();
+        while crawler.frontier().stats().urls.done == 0 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        release.send(()).unwrap();
+    };
+    tokio::join!(run(&crawler), meanwhile);
+    assert_eq!(site.paths(), ["/slow", "/other", "/next"]);
+}

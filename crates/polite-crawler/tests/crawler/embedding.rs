@@ -128,3 +128,28 @@ async fn reqwest_makes_just_the_request_that_is_leased() {
         (vec!["/".into(), "/long".into()], b"0123".to_vec(), 1)
     );
 }
+
+#[tokio::test]
+async fn a_seed_that_is_unreachable_gets_its_record_though_the_output_fails() {
+    let site = Site::start(|_| html("")).await;
+    let (folder, dead) = (tempfile::tempdir().unwrap(), "http://a.test:1");
+    let seeds: Vec<String> = (0..300).map(|number| format!("{dead}/{number}")).collect();
+    let mut written = std::collections::BTreeSet::new();
+    for most in [100, 200, usize::MAX] {
+        let crawler = site.crawler(hasty()).open(&folder).await.unwrap();
+        if written.is_empty() {
+            crawler.add(&seeds).await.unwrap();
+        }
+        crawler.frontier().seal();
+        let write = |record: &polite_crawler::Record| {
+            if written.len() == most {
+                return Err(std::io::ErrorKind::StorageFull.into());
+            }
+            written.extend((record.kind == Kind::Page).then(|| record.url.clone()));
+            Ok(())
+        };
+        assert_eq!(crawler.run(write).await.is_ok(), most == usize::MAX);
+        crawler.frontier().close().await.unwrap();
+    }
+    assert_eq!(written, seeds.into_iter().collect());
+}

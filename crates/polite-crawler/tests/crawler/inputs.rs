@@ -74,7 +74,7 @@ fn what_is_ambiguous_names_its_cause() {
         ("url,URL\na.com,b.com\n", "just one column named url"),
         ("http://a.com/\t17\n", "it has a tab in it"),
         ("http://a.com/\nurl\nhttp://b.com/\n", "line 2 is a header, but line 1 above it is a URL"),
-        ("[{\"url\": \"a.com\"}]", "it is a JSON array"),
+        ("[{\"url\": \"a.com\"}] x", "line 1 has text after the end of its JSON array"),
         ("id,url\n1,http://a.com/x,y\n", "it has 3 cells and the header 2"),
         ("url,note\na.com,\"open\nb.com,x\n", "the row after line 1 has a quote that is never closed"),
         ("url,note\nhttp://a.com,\"open\nhttp://b.com,\"x\"\n", "the row on line 2 has a stray quote"),
@@ -131,4 +131,22 @@ fn no_soup_makes_the_reader_panic() {
         rows += read(Input::new(&soup[..])).iter().filter(|item| item.is_object()).map(input).count();
     }
     assert!(rows > 100);
+}
+
+#[test]
+fn a_batch_is_bounded_by_what_its_rows_become() {
+    let wide_header: String = (0..1000).map(|column| format!(",column{column}")).collect();
+    for (text, rows) in [
+        (format!("url{wide_header}\n{}", "a.com\n".repeat(3000)), 3000),
+        ("{}\n".repeat(200_000), 200_000),
+        (format!("url\r\n{}", "a\r\n".repeat(200_000)), 200_000),
+    ] {
+        let mut lines = Vec::new();
+        for batch in Input::new(text.as_bytes()) {
+            let InputBatch::Rows(batch) = batch.unwrap() else { panic!("it was read as a list") };
+            assert!(serde_json::to_vec(&batch).unwrap().len() < 12 << 20);
+            lines.extend(batch.iter().map(|row| row.line()));
+        }
+        assert!(lines.len() == rows && lines.windows(2).all(|pair| pair[1] == pair[0] + 1));
+    }
 }

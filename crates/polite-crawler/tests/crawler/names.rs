@@ -100,3 +100,18 @@ async fn a_host_whose_first_address_says_nothing_is_reached_at_its_second() {
     assert_eq!(run(&seeded(builder, &[site.url("a.test", "/")]).await).await[0].status, Some(200));
     assert_eq!((silent.hits().len(), site.hits().len()), (1, 2));
 }
+
+#[tokio::test]
+async fn a_second_name_server_is_asked_only_when_the_first_has_failed() {
+    let (intranet, public) =
+        (NameServer::start(|_| loopback(60)).await, NameServer::start(|_| Zone::NoSuchName).await);
+    let site = Site::start(|_| html("")).await;
+    let seeds: Vec<_> = (0..40).map(|host| site.url(&format!("h{host}.test"), "/")).collect();
+    let records = run(&seeded(asking(&intranet, hasty()).dns(public.address), &seeds).await).await;
+    assert_eq!(records.iter().filter(|record| record.status == Some(200)).count(), 40);
+    assert!((0..40).all(|host| public.times_answered(&format!("h{host}.test")) == 0));
+
+    public.set_down(true);
+    let records = run(&seeded(asking(&public, hasty()).dns(intranet.address), &seeds[..1]).await).await;
+    assert_eq!(records[0].status, Some(200));
+}

@@ -121,3 +121,22 @@ async fn a_refresh_counts_on_any_answer() {
     site.crawl(|it| it).await;
     assert_eq!(site.paths(), ["/", "/missing", "/gone", "/busy", "/busy", "/busy", "/busy", "/end"]);
 }
+
+#[tokio::test]
+async fn a_refresh_with_no_delay_costs_no_depth_ten_times_in_a_row() {
+    let site = Site::start(|hit| match hit.path.as_str() {
+        "/" => response(200, "Refresh: 0; url=/0\r\n", "<meta http-equiv=refresh content='5;/later'>"),
+        path => html(format!("<meta http-equiv=refresh content='0.5;{path}x'>")),
+    })
+    .await;
+    let records = site.crawl(|it| it.max_depth(0)).await;
+    assert!(records.len() == 11 && records.iter().all(|record| record.depth == 0), "{:?}", site.paths());
+}
+
+#[tokio::test]
+async fn the_next_page_and_a_translation_are_links_in_a_header_too() {
+    let link = "Link: </2>; rel=\"next\", </de>; rel=alternate; hreflang=de, </feed>; rel=alternate\r\n";
+    let site = Site::start(move |_| response(200, link, "")).await;
+    site.crawl(|it| it).await;
+    assert_eq!(site.paths(), ["/", "/2", "/de"]);
+}

@@ -43,7 +43,7 @@ async fn no_secret_reaches_a_line_an_archive_or_debug_output() {
     std::fs::write(&file, "a.test\tFALSE\t/\tFALSE\t0\tgiven\tsecret\n").unwrap();
     let builder =
         site.crawler(hasty()).archiving(true).header("X-Key", "secret").header("Cookie", "own=secret");
-    let mut written = format!("{builder:?}").into_bytes();
+    let mut written = format!("{builder:?}").replace("may_lack_secrets", "").into_bytes();
     let records = run(&seeded(builder.cookie_file(&file), &[site.url("ann:secret@a.test", "/")]).await).await;
     assert_eq!(site.hits()[1].header("Cookie"), "own=secret; given=secret; session=secret-of-a.test");
     let mut warc = Warc::open(folder.path().join("warc")).unwrap();

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::cluster::inbox::for_each_message;
 use crate::error::Result;
 use crate::format::cold::ColdRecord;
 use crate::format::current::{Arrival, Effect, Message};
 use crate::format::key::Partition;
+use crate::store::inbox::for_each_message;
 
 #[derive(Default)]
 pub(super) struct Inboxes {
@@ -29,7 +29,8 @@ impl Inboxes {
     /// A chunk may have the message too, or its host may have acted on it. Either may be lost, so it is kept.
     pub(super) fn take_deferred(
         &mut self,
-        (partition, sequence): (Partition, u64),
+        partition: Partition,
+        sequence: u64,
         effect: Effect,
         message: &[u8],
     ) {

@@ -14,11 +14,11 @@ use crate::format::current::{
     Site,
 };
 use crate::format::key::Partition;
-use crate::host::intake::fingerprint_of_id;
-use crate::host::lane::Usage;
-use crate::host::queue::queued_lane;
-use crate::host::seen::{Mark, Slot, split};
-use crate::host::state::Host;
+use crate::scheduler::host::intake::fingerprint_of_id;
+use crate::scheduler::host::lane::Usage;
+use crate::scheduler::host::queue::queued_lane;
+use crate::scheduler::host::state::Host;
+use crate::seen::{Mark, Slot, split};
 
 /// The host may have asked for a pause that is lost.
 const WAIT: Duration = Duration::from_hours(1);
@@ -91,8 +91,8 @@ impl Remains {
         let name = match lane.kind {
             // Every robots.txt is read again from its start.
             Kind::RobotsHop => return,
-            Kind::Notices if source == Source::Outdated => return,
-            Kind::Notices => self.found.to_string().into_bytes().into(),
+            Kind::Notices | Kind::Duplicates if source == Source::Outdated => return,
+            Kind::Notices | Kind::Duplicates => self.found.to_string().into_bytes().into(),
             _ => entry.path.as_bytes().into(),
         };
         let found = Found { source, order: self.found, lane, entry: bytes.to_vec() };

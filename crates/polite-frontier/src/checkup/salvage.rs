@@ -13,7 +13,8 @@ use crate::format::codec::encode;
 use crate::format::current::{Arrival, Change, Header, NO_HOST};
 use crate::format::envelope::unseal;
 use crate::format::key::{Content, Key, Partition};
-use crate::host::lane::Usage;
+use crate::scheduler::host::lane::Usage;
+use crate::scheduler::journal::CommitId;
 use crate::store::batch::Batch;
 
 const BATCH_SIZE: usize = 4 << 20;
@@ -89,7 +90,7 @@ impl Salvage {
             match (key.take(&mut value)?, &mut subject) {
                 (Change::Host(name), _) => subject = Some(self.hosts.entry(name.to_owned()).or_default()),
                 (Change::Deferred { partition, effect, message }, _) => {
-                    self.inboxes.take_deferred((Partition(partition), key.sequence()), effect, message);
+                    self.inboxes.take_deferred(Partition(partition), key.sequence(), effect, message);
                 }
                 (change, Some(host)) => host.take_change(change, key.sequence()),
                 (_, None) => {}
@@ -122,7 +123,12 @@ impl Salvage {
             self.hosts.into_iter().filter(|(name, remains)| !name.is_empty() && !remains.is_nothing())
         {
             let mut rebuilt = remains.rebuild(&name, seed, now, &mut usage);
-            rebuilt.host.checkpoint((0, 1), seed, &mut batch, &mut usage);
+            rebuilt.host.checkpoint(
+                seed,
+                CommitId { writer: 0, sequence: 1 },
+                &mut |key, value| batch.write(key, value),
+                &mut usage,
+            );
             outcome.kept_urls += rebuilt.kept_urls;
             if self.inboxes.was_cold(&name) {
                 untraced = untraced.saturating_sub(rebuilt.kept_urls + rebuilt.lost_urls);

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use futures::TryFutureExt;
 
+use super::restore::{Extent, Source};
 use super::shared::{Shared, Storage};
 use super::{loading, restore, writer};
 use crate::clock::{Clock, Wall, timestamp};
-use crate::commit::journal::HEADER_LASTS;
 use crate::error::Result;
 use crate::format::codec::encode;
 use crate::format::current::{Header, Politeness};
-use crate::format::key::Key;
-use crate::host::state::Handover;
+use crate::format::key::{Key, Partition};
 use crate::scheduler::Scheduler;
-use crate::settings::Settings;
+use crate::scheduler::host::state::Handover;
+use crate::scheduler::journal::HEADER_LASTS;
+use crate::scheduler::settings::Settings;
 use crate::store::interface::{Reader, Store};
 
 const WRITER: u64 = 0;
@@ -32,7 +33,9 @@ pub(super) async fn open(
         settings.politeness = saved.clone();
     }
     let seed = saved_seed.unwrap_or(new_seed);
-    let recovery = restore::alone(reader, (&settings, seed), WRITER).await?;
+    let partitions: Vec<_> = Partition::all().map(|partition| (partition, 0)).collect();
+    let source = Source::new(reader, settings.clone(), seed);
+    let recovery = source.partitions(WRITER, &partitions, Extent::WithSeenUrls).await?;
     let notes = restore::notes(reader, 0).await?;
 
     let wall_now = timestamp(wall());
@@ -50,20 +53,18 @@ pub(super) async fn open(
     };
 
     let mut scheduler = Scheduler::new(settings.clone(), settings.politeness.agent()?, seed, WRITER);
-    scheduler.allow_cold_hosts();
     scheduler.adopt(recovery.finish(), terms, now);
-    let journal = scheduler.journal_mut();
     if saved_seed.is_none() {
-        journal.write(Key::seed(), Some(encode(&seed)));
+        scheduler.put(Key::seed(), encode(&seed));
     }
     if !settings.is_console {
         // This header is not at rest. If no later one is, the next start knows that this run crashed.
-        journal.request_header();
+        scheduler.request_commit();
         if saved.as_ref() != Some(&settings.politeness) {
             for (name, was, now) in saved.iter().flat_map(|saved| saved.differences(&settings.politeness)) {
                 tracing::warn!("the {name} is now {now}; in the last run it was {was}");
             }
-            journal.write(Key::politeness(), Some(encode(&settings.politeness)));
+            scheduler.put(Key::politeness(), encode(&settings.politeness));
         }
     }
     Ok(Shared::new(scheduler, clock, notes, Storage::Alone(Arc::downgrade(store))))
@@ -74,7 +75,7 @@ pub(super) async fn run(shared: &Shared, store: &dyn Store) -> Result<()> {
     let written = tokio::select! {
         biased;
         written = write_until_closed(shared, store) => written,
-        Err(failure) = loading::run(shared) => Err(failure),
+        Err(failure) = loading::run(shared, store) => Err(failure),
     };
     written.and(store.close().await)
 }
@@ -91,12 +92,8 @@ async fn write_until_closed(shared: &Shared, store: &dyn Store) -> Result<()> {
     }
 }
 
-/// Asks for a last header, and returns whether more commits should come before it.
+/// Returns whether more commits should come before the last.
 fn prepare_to_stop(scheduler: &mut Scheduler) -> bool {
     let has_only_looked = scheduler.settings().is_console && !scheduler.journal().has_committed_in_this_run();
-    if has_only_looked {
-        return false;
-    }
-    scheduler.journal_mut().request_header();
-    scheduler.evict_all_if_large() || scheduler.shorten_journal()
+    !has_only_looked && scheduler.prepare_to_stop()
 }

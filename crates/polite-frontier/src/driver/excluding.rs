@@ -2,13 +2,13 @@
 
 use std::task::{Context, Poll};
 
-use super::loading::{Pin, bring_back_if_sound};
+use super::loading::Pin;
 use super::shared::{Shared, State};
 use crate::clock::Reading;
 use crate::error::Result;
 use crate::format::key::Partition;
-use crate::grant::Served;
-use crate::host::state::HostId;
+use crate::scheduler::grant::Served;
+use crate::scheduler::host::id::HostId;
 
 /// Sorts until the exclusion has reached these hosts and all that are cold, whether or not anyone asks for leases, and
 /// saves that.
@@ -29,7 +29,7 @@ async fn sort_partition(shared: &Shared, partition: Partition) -> Result<()> {
     if shared.look_fairly(|state, _| {
         state.scheduler.cold().is_behind_exclusion(partition, state.scheduler.settings())
     }) {
-        bring_back_if_sound(shared, partition).await?;
+        Pin::if_sound(shared, partition).await?;
     }
     let hosts = shared.lock().scheduler.hosts().of_partition(partition).to_vec();
     sort_in_memory(shared, hosts).await

@@ -1,181 +1,157 @@
-//! Bringing a partition's cold hosts back into memory, or reading a copy of them to answer a question.
+//! The one loader, which brings cold hosts back into memory, and the pins by which callers ask it to.
 //!
 //! Cold hosts do not change, and their inbox only grows. So they are read while the crawl goes on.
 
 use std::convert::Infallible;
-use std::ops::Range;
-use std::sync::Arc;
 
-use super::restore;
-use super::shared::{Shared, Storage};
-use crate::commit::recovery::Recovered;
-use crate::error::{Error, ErrorKind, Result};
+use super::restore::Source;
+use super::shared::Shared;
+use crate::error::{ErrorKind, Result};
 use crate::format::cold::ColdRecord;
-use crate::format::key::{Key, Partition};
+use crate::format::key::Partition;
 use crate::scheduler::Scheduler;
-use crate::store::interface::{Reader, Store};
+use crate::scheduler::partition::rotation::Call;
+use crate::scheduler::partition::table::Need;
+use crate::store::interface::Reader;
 
-/// A commit waits for at most one such read.
-const CHUNKS_AT_ONCE: usize = 16;
-
-/// For as long as this lives, none of a partition's hosts leaves memory.
+/// For as long as this lives, none of a partition's hosts becomes cold.
 pub(crate) struct Pin<'a> {
     shared: &'a Shared,
     partition: Partition,
+    need: Need,
 }
 
 impl Drop for Pin<'_> {
     fn drop(&mut self) {
-        self.shared.lock().scheduler.cold_mut().unpin(self.partition);
+        self.shared.lock().scheduler.unpin(self.partition, self.need);
     }
-}
-
-/// What the store has of a partition's cold hosts.
-struct Stored {
-    hosts: Recovered,
-    inbox: Vec<Vec<u8>>,
 }
 
 impl<'a> Pin<'a> {
+    /// Hosts that are cold already may stay so.
     pub(crate) fn new(shared: &'a Shared, partition: Partition) -> Self {
-        shared.lock().scheduler.cold_mut().pin(partition);
-        Self { shared, partition }
+        Self::with_need(shared, partition, Need::Stay)
     }
 
-    /// Pins a host's partition, with that host in memory if the crawl has met it.
-    pub(crate) async fn with_host(shared: &'a Shared, name: &str) -> Result<Self> {
-        let pin = Self::new(shared, Partition::of(name));
-        if shared.lock().scheduler.hosts().find(name).is_none() {
-            pin.bring_back().await?;
-        }
-        Ok(pin)
+    fn with_need(shared: &'a Shared, partition: Partition, need: Need) -> Self {
+        shared.drive(|state, _| state.scheduler.pin(partition, need));
+        Self { shared, partition, need }
     }
 
-    fn store(&self) -> Result<Arc<dyn Store>> {
-        match &self.shared.storage {
-            Storage::Alone(store) => store.upgrade(),
-            Storage::Cluster(_) => None,
-        }
-        .ok_or_else(Error::closed)
-    }
-
-    /// The partition's record and the tail of its inbox, once the store has all that they speak of.
-    async fn saved_record(&self) -> Result<Option<(ColdRecord, Vec<u8>)>> {
-        let found = self.shared.drive(|state, _| {
-            let (cold, saved) = (state.scheduler.cold(), state.scheduler.journal().committed());
-            let (record, tail) = (cold.record(self.partition)?.clone(), cold.tail(self.partition).to_vec());
-            let receipt = if record.sequence > saved { state.receipt() } else { Default::default() };
-            Some((record, tail, receipt, state.check_open()))
+    /// Pins a partition with all its hosts in memory, unless they are damaged or are another node's.
+    pub(crate) async fn if_sound(shared: &'a Shared, partition: Partition) -> Result<Self> {
+        let pin = Self::with_need(shared, partition, Need::ComeBack);
+        let has_come_back = shared.wait_for(|state| match state.check_open() {
+            Ok(()) if state.scheduler.cold().can_come_back(partition) => None,
+            is_open => Some(is_open),
         });
-        let Some((record, tail, receipt, is_open)) = found else { return Ok(None) };
-        is_open?;
-        receipt.await.map(|_| Some((record, tail)))
+        has_come_back.await.map(|()| pin)
     }
 
-    async fn read_inbox(&self, reader: &dyn Reader, chunks: Range<u32>) -> Result<Vec<Vec<u8>>> {
-        let keys: Vec<Key> = chunks.map(|number| Key::inbox_chunk(self.partition, number)).collect();
-        let mut inbox = Vec::new();
-        for keys in keys.chunks(CHUNKS_AT_ONCE) {
-            for (key, chunk) in keys.iter().zip(reader.read(keys).await?) {
-                inbox.push(chunk.ok_or_else(|| key.damaged("it is missing"))?);
-            }
+    /// Pins a host's partition, with that host in memory if the crawl has met it and it is this node's.
+    pub(crate) async fn with_host(shared: &'a Shared, name: &str) -> Result<Self> {
+        let (pin, partition) = (Self::new(shared, Partition::of(name)), Partition::of(name));
+        if shared.lock().scheduler.hosts().find(name).is_some() {
+            return Ok(pin);
         }
-        Ok(inbox)
+        Self::with_all_hosts(shared, partition).await
     }
 
-    /// With `only`, the marks of all other hosts are left out.
-    async fn read(&self, record: &ColdRecord, only: Option<&str>) -> Result<Stored> {
-        let store = self.store()?;
-        let (settings, seed) = self.shared.settings_and_seed();
-        let hosts = restore::cold_hosts(&*store, (&settings, seed), (self.partition, record), only).await?;
-        Ok(Stored { hosts, inbox: self.read_inbox(&*store, 0..record.inbox_chunks).await? })
-    }
-
-    /// What was read counts only if the hosts are still cold. Otherwise it may have been changed or deleted meanwhile.
-    fn if_still_cold<T>(&self, read: Result<T>) -> Result<Option<T>> {
-        let state = self.shared.lock();
-        state.check_open()?;
-        state.scheduler.cold().record(self.partition).map(|_| read).transpose()
-    }
-
-    /// Brings all of the partition's hosts into memory. If they are damaged they are stopped, and that is the error.
-    pub(crate) async fn bring_back(&self) -> Result<()> {
-        let brought = self.read_and_take_in().await;
-        if let Err(damage) = &brought
-            && damage.kind() == ErrorKind::Damaged
-        {
-            self.shared.update(|state, _| state.scheduler.stop_cold_hosts(self.partition, damage));
-        }
-        brought
-    }
-
-    async fn read_and_take_in(&self) -> Result<()> {
-        let Some((record, _)) = self.saved_record().await? else { return Ok(()) };
-        let Some(mut stored) = self.if_still_cold(self.read(&record, None).await)? else { return Ok(()) };
-        loop {
-            let unfinished = self.shared.update(|state, time| {
-                state.check_open()?;
-                match state.scheduler.cold().record(self.partition) {
-                    Some(record) if record.inbox_chunks as usize > stored.inbox.len() => Ok(Some(stored)),
-                    Some(_) => state
-                        .scheduler
-                        .bring_back(self.partition, stored.hosts, stored.inbox, time.now)
-                        .map(|()| None),
-                    None => Ok(None),
-                }
-            })?;
-            let Some(mut so_far) = unfinished else { return Ok(()) };
-            let Some((record, _)) = self.saved_record().await? else { return Ok(()) };
-            let more = self.read_inbox(&*self.store()?, so_far.inbox.len() as u32..record.inbox_chunks).await;
-            so_far.inbox.extend(self.if_still_cold(more)?.unwrap_or_default());
-            stored = so_far;
-        }
+    /// As [`if_sound`](Self::if_sound), but it fails if they are damaged.
+    pub(crate) async fn with_all_hosts(shared: &'a Shared, partition: Partition) -> Result<Self> {
+        let pin = Self::if_sound(shared, partition).await?;
+        let damage = shared.lock().scheduler.cold().damage(partition).cloned();
+        damage.map_or(Ok(pin), Err)
     }
 
     /// A scheduler with the partition's cold hosts as they will be once they have acted on their inbox, or `None` if
     /// it has none. With `only`, no other host has its URLs.
-    pub(super) async fn replica(&self, only: Option<&str>) -> Result<Option<Scheduler>> {
-        let Some((record, tail)) = self.saved_record().await? else { return Ok(None) };
-        let Some(Stored { hosts, mut inbox }) = self.if_still_cold(self.read(&record, only).await)? else {
-            return Ok(None);
+    pub(super) async fn copy(&self, reader: &dyn Reader, only: Option<&str>) -> Result<Option<Scheduler>> {
+        let Self { shared, partition, .. } = *self;
+        let Some((record, tail)) = saved_record(shared, partition).await? else { return Ok(None) };
+        let read = Source::of(shared, reader).cold_hosts(partition, &record, only).await;
+        let now = shared.clock.now();
+        let (mut copy, terms) = {
+            let state = shared.lock();
+            state.check_open()?;
+            // If they have come back meanwhile, what was read may have been changed or deleted.
+            if state.scheduler.cold().record(partition).is_none() {
+                return Ok(None);
+            }
+            (state.scheduler.blank(), state.scheduler.terms_of_return(partition, now))
         };
-        inbox.push(tail);
-        let mut replica = self.shared.lock().scheduler.replica_of(self.partition);
-        replica.take_in_cold_hosts(hosts, (self.partition, &inbox), only, self.shared.clock.now())?;
-        Ok(Some(replica))
+        let mut read = read?;
+        read.inbox.push(tail);
+        copy.copy_cold_hosts(read, terms, only, now).map(|()| Some(copy))
     }
 }
 
-/// Pins a partition with all its hosts in memory, unless they are damaged.
-pub(crate) async fn bring_back_if_sound(shared: &Shared, partition: Partition) -> Result<Pin<'_>> {
-    let pin = Pin::new(shared, partition);
-    match pin.bring_back().await {
-        Err(error) if error.kind() != ErrorKind::Damaged => Err(error),
-        _ => Ok(pin),
-    }
+/// A partition's record and the tail of its inbox, once the store has all that they speak of.
+async fn saved_record(shared: &Shared, partition: Partition) -> Result<Option<(ColdRecord, Vec<u8>)>> {
+    let found = shared.drive(|state, _| {
+        let (cold, saved) = (state.scheduler.cold(), state.scheduler.journal().committed());
+        let (record, tail) = (cold.record(partition)?.clone(), cold.tail(partition).to_vec());
+        let receipt = if record.sequence > saved { state.receipt() } else { Default::default() };
+        Some((record, tail, receipt, state.check_open()))
+    });
+    let Some((record, tail, receipt, is_open)) = found else { return Ok(None) };
+    is_open?;
+    receipt.await.map(|_| Some((record, tail)))
 }
 
-/// Brings back each partition whose turn comes. It ends only if the store fails.
-pub(super) async fn run(shared: &Shared) -> Result<Infallible> {
+/// Brings back each partition that is called for. It ends only if the store fails.
+pub(super) async fn run(shared: &Shared, reader: &dyn Reader) -> Result<Infallible> {
     loop {
-        let called = shared.lock().scheduler.called_partition();
-        let Some(partition) = called else {
+        let Some(call) = shared.drive(|state, _| state.scheduler.begin_loading()) else {
             shared.loader.notified().await;
             continue;
         };
-        match serve_call(shared, partition).await {
+        match answer(shared, reader, call).await {
             Err(error) if error.kind() == ErrorKind::Closed => return std::future::pending().await,
-            served => served?,
+            answered => answered?,
         }
     }
 }
 
-async fn serve_call(shared: &Shared, partition: Partition) -> Result<()> {
-    let pin = bring_back_if_sound(shared, partition).await?;
-    let brought = shared.drive(|state, time| state.scheduler.count_busy_and_idle(partition, time.now));
+async fn answer(shared: &Shared, reader: &dyn Reader, call: Call) -> Result<()> {
+    let pin = Pin::new(shared, call.partition);
+    let brought = bring_back(shared, reader, call).await;
+    let is_short_of_room = shared.update(|state, time| {
+        if let Some(damage) = brought.as_ref().err().filter(|error| error.kind() == ErrorKind::Damaged) {
+            state.scheduler.stop_cold_hosts(call.partition, damage);
+        }
+        state.scheduler.end_loading(call.partition, time.now);
+        state.scheduler.is_short_of_room()
+    });
     drop(pin);
-    // That commit evicts other hosts to make room.
-    shared.save(|_, _| {}).await?;
-    shared.update(|state, time| state.scheduler.end_call(brought, time.now));
-    Ok(())
+    match brought {
+        Err(error) if error.kind() != ErrorKind::Damaged => Err(error),
+        // That commit makes room, by evicting other hosts.
+        _ if is_short_of_room => shared.save(|state, _| state.scheduler.request_commit()).await,
+        // A store in memory answers at once, and the writer shares this task.
+        _ => {
+            tokio::task::yield_now().await;
+            Ok(())
+        }
+    }
+}
+
+async fn bring_back(shared: &Shared, reader: &dyn Reader, Call { partition, cause }: Call) -> Result<()> {
+    let Some((record, _)) = saved_record(shared, partition).await? else { return Ok(()) };
+    let source = Source::of(shared, reader);
+    let mut read = source.cold_hosts(partition, &record, None).await?;
+    loop {
+        let unfinished = shared.update(|state, time| {
+            state.check_open()?;
+            let chunks = state.scheduler.cold().record(partition).map_or(0, |record| record.inbox_chunks);
+            if chunks as usize > read.inbox.len() {
+                return Ok(Some(read));
+            }
+            state.scheduler.bring_back(read, cause, time.now).map(|()| None)
+        })?;
+        let Some(mut so_far) = unfinished else { return Ok(()) };
+        let Some((record, _)) = saved_record(shared, partition).await? else { return Ok(()) };
+        so_far.inbox.extend(source.inbox(partition, so_far.inbox.len() as u32..record.inbox_chunks).await?);
+        read = so_far;
+    }
 }

@@ -8,10 +8,10 @@ use futures::FutureExt;
 use robots_policy::Timestamp;
 use tokio::sync::mpsc;
 
-use super::restore::{self, Group};
+use super::restore::{self, Extent, Group, Source};
 use super::retry::Retrying;
 use super::shared::{Shared, State, Storage};
-use super::writer;
+use super::{loading, writer};
 use crate::clock::{Clock, Wall, time_until};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::codec::encode;
@@ -19,13 +19,15 @@ use crate::format::current::{Limits, Politeness};
 use crate::format::envelope::{seal, unseal};
 use crate::format::key::{Key, PARTITIONS, Partition};
 use crate::scheduler::Scheduler;
-use crate::settings::Settings;
+use crate::scheduler::settings::Settings;
 use crate::store::batch::Batch;
 use crate::store::cluster::{Cluster, Heartbeat, Renewal, StoredPartition};
 use crate::store::interface::Reader;
 
 /// Messages wait for a heartbeat, so this is also how long a link takes to reach another node.
 const SLOWEST_HEARTBEAT: Duration = Duration::from_millis(250);
+/// Partitions that need no journal are adopted so many at a time, so that their hosts need not fit in memory together.
+const PARTITIONS_AT_ONCE: usize = 32;
 /// After these shares of the takeover time without a renewal, a node stops granting, and then ends its leases.
 /// So no request outlives its claim.
 const GRANTS_STOP: f64 = 0.5;
@@ -99,6 +101,7 @@ pub(super) async fn run(shared: &Shared, cluster: &dyn Cluster) -> Result<()> {
             end = term.keep_claim(node, claims) => end,
             end = term.write() => end,
             end = term.adopt(to_adopt) => end,
+            Err(failure) = loading::run(shared, cluster) => Err(failure),
         };
         let end = match end {
             // A successor changes the records under a node that has yet to learn of its eviction.
@@ -112,7 +115,7 @@ pub(super) async fn run(shared: &Shared, cluster: &dyn Cluster) -> Result<()> {
             End::Closed if shared.lock().scheduler.leases().len() > 0 => return Ok(()),
             End::Closed => return cluster.call(|it| it.leave(node)).await,
             End::Evicted => {
-                shared.update(|state, _| state.scheduler.ownership().stop_grants());
+                shared.update(|state, _| state.scheduler.stop_grants());
                 tracing::warn!(
                     "this node was silent for too long and its hosts were taken over; joining again"
                 );
@@ -165,17 +168,15 @@ impl Term<'_> {
         sent_at: Timestamp,
         now: Timestamp,
     ) -> Vec<StoredPartition> {
-        // Leases that ran out meanwhile must not come back to life.
-        state.scheduler.expire_leases(now);
-        let ownership = state.scheduler.ownership();
-        ownership
-            .renew(sent_at + self.takeover.mul_f64(GRANTS_STOP), sent_at + self.takeover.mul_f64(LEASES_END));
+        let scheduler = &mut state.scheduler;
+        let after = |share| sent_at + self.takeover.mul_f64(share);
+        scheduler.renew_claim(after(GRANTS_STOP), after(LEASES_END), now);
         // An answer from before a release may still name the partition as ours.
         let is_current = renewal.last_commit >= self.last_release.load(Relaxed);
         let mut claimed = renewal.claims;
-        claimed.retain(|claim| is_current && ownership.claim(claim.partition));
-        ownership.shed(renewal.share);
-        let is_changing = ownership.is_changing();
+        claimed.retain(|claim| is_current && scheduler.claim(claim.partition));
+        scheduler.shed(renewal.share);
+        let is_changing = scheduler.ownership().is_changing();
         state.has_news |=
             renewal.has_messages || renewal.notes > self.shared.notes.read().len() as u64 || is_changing;
         state.others = Some((renewal.last_commit, sent_at + renewal.next_work));
@@ -199,30 +200,43 @@ impl Term<'_> {
     }
 
     async fn adopt(&self, mut claims: mpsc::UnboundedReceiver<Claims>) -> Result<End> {
-        let (settings, seed) = self.shared.settings_and_seed();
+        let source = Source::of(self.shared, self.cluster);
         while let Some((partitions, told_at)) = claims.recv().await {
-            for group in Group::all(partitions, PARTITIONS) {
-                let recovered = group.read(self.cluster, (&settings, seed), |_| true).await?;
+            for group in Group::all(partitions, PARTITIONS_AT_ONCE, PARTITIONS) {
+                let recovered = group.read(&source, Extent::WithSeenUrls).await?;
                 self.read_notes().await?;
                 self.shared.update(|state, time| {
                     state.scheduler.adopt(recovered, group.terms(told_at, time.now), time.now);
                     state.is_started |= !state.scheduler.ownership().is_changing();
                     state.has_news = true;
                 });
+                self.make_room().await;
             }
         }
         Ok(End::Evicted)
+    }
+
+    /// Waits for the commits that evict hosts, for as long as those are far over their budget.
+    async fn make_room(&self) {
+        let mut is_short_of_room = self.shared.lock().scheduler.is_short_of_room();
+        while is_short_of_room && self.shared.save(|state, _| state.scheduler.request_commit()).await.is_ok()
+        {
+            is_short_of_room = self.shared.lock().scheduler.journal().is_full();
+        }
     }
 
     async fn write(&self) -> Result<End> {
         loop {
             writer::wait_for_work(self.shared).await;
             let is_closing = self.shared.lock().closing.is_some();
-            if self.shared.drive(|state, _| std::mem::take(&mut state.has_news)) && !is_closing {
+            // Messages that must wait are told of again at the next heartbeat.
+            let may_read =
+                |state: &mut State, _| std::mem::take(&mut state.has_news) && state.scheduler.can_receive();
+            if self.shared.drive(may_read) && !is_closing {
                 self.read_inbox().await?;
             }
             if is_closing {
-                self.shared.drive(|state, _| state.scheduler.ownership().shed(0));
+                self.shared.drive(|state, _| state.scheduler.shed(0));
             }
             let before = self.shared.lock().scheduler.journal().committed();
             if !writer::round(self.shared, self.cluster, |batch| self.commit(batch)).await? {

@@ -4,26 +4,24 @@
 use hashbrown::HashSet;
 
 use super::loading::Pin;
-use super::restore::{self, Group};
+use super::replica::{self, Purpose, snapshot};
+use super::restore::{CHUNKS_AT_ONCE, Group, Source};
 use super::shared::{Shared, Storage};
-use crate::address::Address;
 use crate::clock::Reading;
-use crate::cluster::inbox::InboxRow;
 use crate::error::{Error, Result};
-use crate::format::key::{Key, Partition};
-use crate::host::report::{Outlook, host_report};
-use crate::lookup::Lookup;
-use crate::report::{Explanation, Hold, HostReport, Stats, Survey};
+use crate::format::key::{Key, PARTITIONS, Partition};
 use crate::scheduler::Scheduler;
+use crate::scheduler::host::report::{Outlook, host_report};
+use crate::scheduler::report::{Explanation, Hold, HostReport, Stats, Survey};
+use crate::scheduler::views::lookup::Lookup;
 use crate::store::cluster::{Cluster, Snapshot};
 use crate::store::interface::{Reader, Store};
+use crate::url::address::Address;
 
-/// A commit waits for at most one such read.
-pub(super) const CHUNKS_AT_ONCE: usize = 16;
 /// A URL that moves between lanes while it is looked for is looked for this often.
 const SEARCHES: usize = 3;
-/// A survey holds this many partitions in memory at a time.
-const PARTITIONS_AT_ONCE: usize = 256;
+/// A survey holds this many partitions in memory at a time, unless it would have to read a journal for each such group.
+const PARTITIONS_AT_ONCE: usize = 128;
 /// The figures of this many blocks of hosts are worked out under one hold of the lock.
 const BLOCKS_AT_ONCE: usize = 32;
 const MOST_HOSTS_LISTED: usize = 100;
@@ -45,7 +43,7 @@ async fn explain_from_memory(shared: &Shared, store: &dyn Store, address: &Addre
     let (name, mut searches) = (address.host(), 0);
     let pin = Pin::new(shared, Partition::of(name));
     let is_in_memory = shared.lock().scheduler.hosts().find(name).is_some();
-    let replica = if is_in_memory { None } else { pin.replica(Some(name)).await? };
+    let replica = if is_in_memory { None } else { pin.copy(store, Some(name)).await? };
     loop {
         let (mut lookup, receipt) = shared.drive(|state, time| {
             state.check_open()?;
@@ -71,9 +69,10 @@ async fn explain_from_snapshot(
 ) -> Result<Explanation> {
     let Snapshot { partitions, view, .. } = snapshot(shared, cluster).await?;
     let partition = Partition::of(address.host());
-    let group = Group::all(partitions.into_iter().filter(|it| it.partition == partition), 1).pop();
+    let group = Group::all(partitions.into_iter().filter(|it| it.partition == partition), 1, 1).pop();
     let group = group.ok_or_else(|| Key::inbox(partition).damaged("it has no partition"))?;
-    let mut lookup = replica(shared, &*view, &group, true).await?.look_up(address, shared.clock.read());
+    let replica = replica::read(shared, &*view, &group, Purpose::Urls(Some(address.host()))).await?;
+    let mut lookup = replica.look_up(address, shared.clock.read());
     complete(&mut lookup, &*view).await?;
     Ok(lookup.into_explanation())
 }
@@ -99,52 +98,63 @@ pub(crate) fn stats(shared: &Shared) -> Stats {
     let (mut stats, mut next) = (Stats::default(), Some(0));
     while let Some(first) = next {
         next = shared.look_fairly(|state, time| {
-            state.scheduler.add_to_stats((first, BLOCKS_AT_ONCE), &mut stats, time.now)
+            state.scheduler.add_some_to_stats(first, BLOCKS_AT_ONCE, &mut stats, time.now)
         });
     }
     stats
 }
 
 pub(crate) async fn survey(shared: &Shared) -> Result<Survey> {
-    let mut survey = Survey::default();
-    let cluster = match &shared.storage {
-        Storage::Cluster(cluster) => cluster,
-        Storage::Alone(store) => {
-            survey.stats = stats(shared);
-            if let Some(store) = store.upgrade() {
-                survey.held = held_cold_hosts(shared, &*store).await?;
-            }
-            shared.look_fairly(|state, time| list_held_hosts(&state.scheduler, time, &mut survey.held));
-            return Ok(survey);
-        }
-    };
-    let Snapshot { nodes, partitions, view } = snapshot(shared, &**cluster).await?;
-    for group in Group::all(partitions, PARTITIONS_AT_ONCE) {
-        let (mut replica, time) = (replica(shared, &*view, &group, false).await?, shared.clock.read());
-        replica.add_to_stats((0, usize::MAX), &mut survey.stats, time.now);
+    match &shared.storage {
+        Storage::Alone(store) => survey_from_memory(shared, store.upgrade().as_deref()).await,
+        Storage::Cluster(cluster) => survey_from_snapshot(shared, &**cluster).await,
+    }
+}
+
+/// A frontier that has been closed has no store.
+async fn survey_from_memory(shared: &Shared, store: Option<&dyn Store>) -> Result<Survey> {
+    let mut survey = Survey { stats: stats(shared), ..Survey::default() };
+    let names = shared.look_fairly(|state, time| match state.check_open() {
+        Ok(()) => held_cold_hosts(&state.scheduler, time),
+        Err(_) => Vec::new(),
+    });
+    if let Some(store) = store.filter(|_| !names.is_empty()) {
+        shared.save(|_, _| {}).await?;
+        survey.held = report_cold_hosts(shared, store, &names).await?;
+    }
+    shared.look_fairly(|state, time| list_held_hosts(&state.scheduler, time, &mut survey.held));
+    Ok(survey)
+}
+
+async fn survey_from_snapshot(shared: &Shared, cluster: &dyn Cluster) -> Result<Survey> {
+    let Snapshot { nodes, partitions, view } = snapshot(shared, cluster).await?;
+    let mut survey = Survey { nodes, ..Survey::default() };
+    for group in Group::all(partitions, PARTITIONS_AT_ONCE, PARTITIONS) {
+        let mut replica = replica::read(shared, &*view, &group, Purpose::Figures).await?;
+        let time = shared.clock.read();
+        replica.add_to_stats(&mut survey.stats, time.now);
+        survey.held.extend(report_cold_hosts(shared, &*view, &held_cold_hosts(&replica, time)).await?);
         list_held_hosts(&replica, time, &mut survey.held);
     }
     survey.stats.in_flight = shared.lock().scheduler.leases().len() as u64;
-    Ok(Survey { nodes, ..survey })
+    Ok(survey)
 }
 
-/// Some of the cold hosts that are held back, as they were when they left memory.
-async fn held_cold_hosts(shared: &Shared, store: &dyn Store) -> Result<Vec<HostReport>> {
-    let names: Vec<String> = shared.look_fairly(|state, time| {
-        let most = if state.check_open().is_ok() { MOST_HOSTS_LISTED } else { 0 };
-        state.scheduler.cold().held(time.now).take(most).map(str::to_owned).collect()
-    });
-    if names.is_empty() {
-        return Ok(Vec::new());
-    }
-    let (settings, seed) = shared.settings_and_seed();
-    shared.save(|_, _| {}).await?;
-    let (recovered, time) =
-        (restore::named_hosts(store, (&settings, seed), &names).await?, shared.clock.read());
-    let hosts = recovered.hosts.iter().map(|(_, host)| host);
-    let reports =
-        hosts.map(|host| host_report(host, &settings, Outlook::of(host, &settings, None, time.now), time));
-    Ok(reports.filter(|report| report.hold.is_some()).collect())
+/// The names of some cold hosts that are held back.
+fn held_cold_hosts(scheduler: &Scheduler, time: Reading) -> Vec<String> {
+    scheduler.cold().held(time.now).take(MOST_HOSTS_LISTED).map(str::to_owned).collect()
+}
+
+/// Those of these cold hosts that are held back, as they were when they left memory.
+async fn report_cold_hosts(
+    shared: &Shared,
+    reader: &dyn Reader,
+    names: &[String],
+) -> Result<Vec<HostReport>> {
+    let recovered = Source::of(shared, reader).named_hosts(names).await?;
+    let (settings, time) = (shared.lock().scheduler.settings().clone(), shared.clock.read());
+    let report = |(_, host)| host_report(host, &settings, Outlook::of(host, &settings, None, time.now), time);
+    Ok(recovered.hosts.iter().map(report).filter(|report| report.hold.is_some()).collect())
 }
 
 fn list_held_hosts(scheduler: &Scheduler, time: Reading, held: &mut Vec<HostReport>) {
@@ -154,40 +164,4 @@ fn list_held_hosts(scheduler: &Scheduler, time: Reading, held: &mut Vec<HostRepo
     held.retain(|host| names.insert(host.name.clone()));
     held.sort_by_key(|host| !host.hold.is_some_and(Hold::is_pause));
     held.truncate(MOST_HOSTS_LISTED);
-}
-
-pub(super) async fn snapshot(shared: &Shared, cluster: &dyn Cluster) -> Result<Snapshot> {
-    shared.save(|_, _| {}).await?;
-    cluster.snapshot().await
-}
-
-/// A scheduler that holds some partitions as their owner will once it has read its inbox.
-pub(super) async fn replica(
-    shared: &Shared,
-    view: &dyn Cluster,
-    group: &Group,
-    with_seen: bool,
-) -> Result<Scheduler> {
-    let told_at = shared.clock.now();
-    let mut scheduler = shared.lock().scheduler.blank(u64::MAX);
-    let (partitions, mut rows) = (group.partitions(), Vec::<InboxRow>::new());
-    loop {
-        let more = view.inbox(&partitions, rows.last().map_or(0, |row| row.id)).await?;
-        if more.is_empty() {
-            break;
-        }
-        rows.extend(more);
-    }
-    let has_messages = |partition| rows.iter().any(|row| row.partition == partition);
-    let recovered = group
-        .read(view, (scheduler.settings(), scheduler.seed()), |partition| {
-            with_seen || has_messages(partition)
-        })
-        .await?;
-    let now = shared.clock.now();
-    scheduler.adopt(recovered, group.terms(told_at, now), now);
-    for row in rows {
-        scheduler.receive(&row.open()?, now)?;
-    }
-    Ok(scheduler)
 }

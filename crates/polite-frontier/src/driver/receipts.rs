@@ -57,3 +57,28 @@ impl Receipts {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outcome(receipt: &mut Receipt) -> Option<Result<bool, ()>> {
+        receipt.now_or_never().map(|saved| saved.map_err(drop))
+    }
+
+    #[test]
+    fn a_receipt_resolves_with_its_own_commit_and_no_earlier_one() {
+        let mut receipts = Receipts::default();
+        let mut issued = [1, 1, 2].map(|commit| receipts.issue(commit));
+        receipts.confirm_up_to(1);
+        assert_eq!(issued.each_mut().map(outcome), [Some(Ok(true)), Some(Ok(true)), None]);
+        receipts.fail_all(&Error::closed());
+        assert_eq!(outcome(&mut issued[2]), Some(Err(())));
+    }
+
+    #[test]
+    fn a_receipt_of_a_node_that_is_evicted_says_that_nothing_was_saved() {
+        let mut receipt = Receipts::default().issue(1);
+        assert_eq!(outcome(&mut receipt), Some(Ok(false)));
+    }
+}

@@ -12,12 +12,11 @@ use super::outputs::Outputs;
 use super::receipts::{Receipt, Receipts};
 use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
-use crate::redirect::KnownRedirects;
-use crate::report::Stats;
 use crate::scheduler::Scheduler;
-use crate::settings::Settings;
+use crate::scheduler::report::Stats;
 use crate::store::cluster::Cluster;
 use crate::store::interface::Store;
+use crate::url::redirect::KnownRedirects;
 
 /// A jump of the wall clock this long is saved at once, so that a restart does not take it for time.
 const JUMP: Duration = Duration::from_secs(1);
@@ -125,7 +124,7 @@ impl State {
     pub(crate) fn mark_drained(&mut self) {
         self.is_drained = true;
         self.wake_watchers();
-        self.scheduler.notices().wake_all();
+        self.scheduler.wake_listeners();
     }
 
     /// Wakes the task at the next change.
@@ -155,7 +154,7 @@ impl State {
     fn watch_the_clock(&mut self, time: Reading) {
         let expected = std::mem::replace(&mut self.last_reading, time).advanced_to(time.now).wall;
         if time.wall > expected + JUMP || time.wall + JUMP < expected {
-            self.scheduler.journal_mut().request_header();
+            self.scheduler.request_commit();
         }
         if time.wall > expected + LEAP {
             self.scheduler.distrust_rules(time.now);
@@ -213,7 +212,7 @@ impl Shared {
         if state.scheduler.wants_addresses() {
             self.resolver.notify_one();
         }
-        if state.scheduler.called_partition().is_some() {
+        if state.scheduler.has_partition_to_load() {
             self.loader.notify_one();
         }
         #[cfg(test)]
@@ -224,7 +223,7 @@ impl Shared {
     }
 
     /// Runs one of a series of looks, and then lets whoever waits for the lock have it first.
-    pub(super) fn look_fairly<T>(&self, look: impl FnOnce(&mut State, Reading) -> T) -> T {
+    pub(crate) fn look_fairly<T>(&self, look: impl FnOnce(&mut State, Reading) -> T) -> T {
         let mut state = self.state.lock();
         let result = look(&mut state, self.clock.read());
         MutexGuard::unlock_fair(state);
@@ -273,11 +272,6 @@ impl Shared {
         self.save(|_, _| {}).await
     }
 
-    pub(super) fn settings_and_seed(&self) -> (Settings, u64) {
-        let scheduler = &self.lock().scheduler;
-        (scheduler.settings().clone(), scheduler.seed())
-    }
-
     pub(crate) fn is_cluster(&self) -> bool {
         matches!(self.storage, Storage::Cluster(_))
     }
@@ -290,7 +284,7 @@ impl Shared {
         self.update(|state, time| {
             if state.closing.is_none() {
                 let mut stats = Stats::default();
-                state.scheduler.add_to_stats((0, usize::MAX), &mut stats, time.now);
+                state.scheduler.add_to_stats(&mut stats, time.now);
                 state.closing = Some(stats);
             }
         });
@@ -307,7 +301,7 @@ impl Shared {
         self.update(|state, _| {
             let error = state.stopped.get_or_insert(how).clone().err().unwrap_or_else(Error::closed);
             state.receipts.fail_all(&error);
-            state.scheduler.notices().wake_all();
+            state.scheduler.wake_listeners();
         });
     }
 }

@@ -7,22 +7,23 @@ use futures::future::ready;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, SinkExt, StreamExt};
 
+use super::handle::Handle;
 use super::loading::Pin;
-use super::query::{CHUNKS_AT_ONCE, replica, snapshot};
-use super::restore::Group;
+use super::replica::{self, Purpose, snapshot};
+use super::restore::{CHUNKS_AT_ONCE, Group};
 use super::shared::{Shared, Storage};
-use crate::address::host_name;
 use crate::clock::Reading;
 use crate::error::{Error, Result};
 use crate::format::current::NO_HOST;
 use crate::format::key::Partition;
-use crate::handle::Handle;
-use crate::host::state::{Host, HostId};
-use crate::listing::{LaneCopy, Listed, Selection};
-use crate::report::{HostReport, UrlReport};
 use crate::scheduler::Scheduler;
+use crate::scheduler::host::id::HostId;
+use crate::scheduler::host::state::Host;
+use crate::scheduler::report::{HostReport, UrlReport};
+use crate::scheduler::views::listing::{LaneCopy, Listed, Selection};
 use crate::store::cluster::{Cluster, Snapshot};
 use crate::store::interface::Reader;
+use crate::url::address::host_name;
 
 const HOSTS_AT_ONCE: usize = 256;
 /// A cluster's partitions are read this many at a time.
@@ -61,22 +62,30 @@ impl Parts {
             Storage::Cluster(cluster) => {
                 let Snapshot { mut partitions, view, .. } = snapshot(shared, &**cluster).await?;
                 partitions.retain(|stored| is_wanted(&stored.partition));
-                Ok(Self::Cluster(view.into(), Group::all(partitions, PARTITIONS_AT_ONCE).into_iter()))
+                Ok(Self::Cluster(
+                    view.into(),
+                    Group::all(partitions, PARTITIONS_AT_ONCE, PARTITIONS_AT_ONCE).into_iter(),
+                ))
             }
         }
     }
 
-    async fn next<'a>(&mut self, shared: &'a Shared, with_seen: bool) -> Result<Option<Part<'a>>> {
+    async fn next<'a>(&mut self, shared: &'a Shared, purpose: Purpose<'_>) -> Result<Option<Part<'a>>> {
         match self {
             Self::Own(reader, partitions) => {
                 let Some(partition) = partitions.next() else { return Ok(None) };
                 let pin = Pin::new(shared, partition);
-                let (replica, partitions) = (pin.replica(None).await?, vec![partition]);
+                let is_in_memory = |name| shared.lock().scheduler.hosts().find(name).is_some();
+                let replica = match purpose {
+                    Purpose::Urls(Some(name)) if is_in_memory(name) => None,
+                    _ => pin.copy(&**reader, None).await?,
+                };
+                let partitions = vec![partition];
                 Ok(Some(Part { shared, reader: reader.clone(), partitions, replica, pin: Some(pin) }))
             }
             Self::Cluster(view, groups) => {
                 let Some(group) = groups.next() else { return Ok(None) };
-                let replica = Some(replica(shared, &**view, &group, with_seen).await?);
+                let replica = Some(replica::read(shared, &**view, &group, purpose).await?);
                 Ok(Some(Part {
                     shared,
                     reader: view.clone(),
@@ -172,7 +181,7 @@ impl Part<'_> {
             };
             for part in parts.into_iter().map(Option::unwrap_or_default) {
                 let reports = self
-                    .look_at_host(name, |host, seed, time| listed.take((host, seed), &mut lane, &part, time));
+                    .look_at_host(name, |host, seed, time| listed.take(host, seed, &mut lane, &part, time));
                 output.give(reports.unwrap_or_default()).await;
             }
         }
@@ -208,7 +217,7 @@ impl<T: Send + 'static> Output<T> {
 pub(crate) fn hosts(handle: Handle) -> BoxStream<'static, Result<HostReport>> {
     Output::stream(|mut output| async move {
         let mut parts = Parts::of(&handle, None).await?;
-        while let Some(part) = parts.next(&handle, false).await? {
+        while let Some(part) = parts.next(&handle, Purpose::Hosts).await? {
             for names in part.names().chunks(HOSTS_AT_ONCE) {
                 output.give(part.reports(names)).await;
             }
@@ -221,7 +230,7 @@ pub(crate) fn urls(handle: Handle, selection: Selection) -> BoxStream<'static, R
     Output::stream(|mut output| async move {
         let only = selection.host.as_deref().map(host_name).transpose()?;
         let mut parts = Parts::of(&handle, only.as_deref()).await?;
-        while let Some(mut part) = parts.next(&handle, true).await? {
+        while let Some(mut part) = parts.next(&handle, Purpose::Urls(only.as_deref())).await? {
             for name in only.clone().map_or_else(|| part.names(), |name| vec![name]) {
                 part.list_host(&name, &selection, &mut output).await?;
             }

@@ -1,4 +1,4 @@
-//! The part of format 2 that stands in for hosts that are not in memory. The rule of [`current`](super::current) holds here too.
+//! The part of the format that stands in for hosts that are not in memory. The rule of [`current`](super::current) holds here too.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use robots_policy::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::current::{Effect, Fate};
+use crate::clock::translate;
 
 /// A partition's cold hosts, as of one commit. A partition with no such record has all its hosts in memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -19,6 +20,26 @@ pub(crate) struct ColdRecord {
     pub(crate) inbox_bytes: u64,
     pub(crate) figures: ColdFigures,
     pub(crate) schedule: ColdSchedule,
+    pub(crate) clock: ClockOffset,
+}
+
+/// One moment on two clocks: the one that the cold hosts' records are on, and that of the node which now writes their
+/// partition. Each node has a clock of its own, and cold hosts are not rewritten when they are handed over.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct ClockOffset {
+    hosts: Timestamp,
+    writer: Timestamp,
+}
+
+impl ClockOffset {
+    pub(crate) fn is_zero(self) -> bool {
+        self.hosts == self.writer
+    }
+
+    /// A time on the writer's clock, as the hosts' clock has it.
+    pub(crate) fn to_hosts(self, time: Timestamp) -> Timestamp {
+        translate(time, self.writer, self.hosts)
+    }
 }
 
 /// What the cold hosts add to the crawl's figures.
@@ -62,6 +83,19 @@ pub(crate) struct ColdSchedule {
 impl ColdRecord {
     pub(crate) fn is_in_memory(&self, name: &str) -> bool {
         self.in_memory.binary_search_by(|other| other.as_str().cmp(name)).is_ok()
+    }
+
+    /// Brings it from the clock and journal of its last writer, whose clock reads `their_now`, to those of the next.
+    pub(crate) fn change_writer(&mut self, their_now: Timestamp, now: Timestamp) {
+        self.sequence = 0;
+        self.clock = ClockOffset { hosts: self.clock.to_hosts(their_now), writer: now };
+        let ColdFigures { latest_end, paused, waiting, .. } = &mut self.figures;
+        let mut times = vec![&mut self.schedule.wake_at, &mut self.schedule.awaited_at, latest_end];
+        for HeldHosts { groups, examples } in [paused, waiting] {
+            times.extend(groups.iter_mut().map(|(until, _)| until));
+            times.extend(examples.iter_mut().map(|(until, _)| until));
+        }
+        times.into_iter().for_each(|time| *time = translate(*time, their_now, now));
     }
 
     /// Counts a message of this many bytes that has joined the inbox.

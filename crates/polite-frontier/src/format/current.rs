@@ -1,4 +1,4 @@
-//! Format 2. Postcard writes fields and variants by position, so once this is released, a change to any of
+//! Format 3. Postcard writes fields and variants by position, so once this is released, a change to any of
 //! these types needs a new format.
 
 use std::num::NonZeroU64;
@@ -151,6 +151,14 @@ pub(crate) enum Command {
     Release,
 }
 
+/// How a robots.txt failed. The first two are stored as format 2 stored `false` and `true`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum FailureKind {
+    Network,
+    Status,
+    Challenge,
+}
+
 /// How the fetch of an origin's robots.txt ended, after any redirects.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum RobotsOutcome<'a> {
@@ -165,8 +173,7 @@ pub(crate) enum RobotsOutcome<'a> {
         status: u16,
         /// What went wrong, if the status alone does not say.
         fault: Option<&'a str>,
-        /// The site said no, by a 5xx, a 429 or a bot challenge.
-        is_by_answer: bool,
+        kind: FailureKind,
         /// Some HTTP answer came on the way.
         answered: bool,
         retry_after: Option<Duration>,
@@ -240,6 +247,8 @@ pub(crate) enum Kind {
     Refused,
     /// Notices that have yet to be acknowledged.
     Notices,
+    /// Notices of duplicates, each held until the URL that stands for it is no longer queued.
+    Duplicates,
 }
 
 impl Kind {
@@ -250,13 +259,18 @@ impl Kind {
             Self::Watched(_) => Some(Fate::Done),
             Self::Refused => Some(Fate::Unreachable),
             Self::SetAside(_) | Self::Excluded => Some(Fate::SetAside),
-            Self::RobotsHop | Self::Notices => None,
+            Self::RobotsHop | Self::Notices | Self::Duplicates => None,
         }
     }
 
     /// Whether it holds URLs that are not to be requested.
     pub(crate) fn is_settled(self) -> bool {
         self.fate().is_some_and(|fate| fate != Fate::Queued)
+    }
+
+    /// Whether its entries are saved notices, whose paths are whole URLs.
+    pub(crate) fn is_of_notices(self) -> bool {
+        matches!(self, Self::Notices | Self::Duplicates)
     }
 
     /// Whether its entries are to be requested.
@@ -487,8 +501,10 @@ impl<'a> Arrival<'a> {
 #[allow(clippy::large_enum_variant, reason = "one exists only while it is encoded or acted on")]
 pub(crate) enum Message<'a> {
     Arrival(#[serde(borrow)] Arrival<'a>),
-    /// For the robots.txt at this URL.
-    RobotsOutcome(&'a str, RobotsOutcome<'a>),
+    /// Formats 1 and 2 did not say when the outcome came.
+    UndatedRobotsOutcome(&'a str, RobotsOutcome<'a>),
     Command(&'a str, Command),
     RetryFailed,
+    /// For the robots.txt at this URL, as of this time. A message may wait for longer than a copy is fresh.
+    RobotsOutcome(&'a str, RobotsOutcome<'a>, Timestamp),
 }

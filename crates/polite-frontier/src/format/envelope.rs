@@ -13,8 +13,10 @@ use crate::error::Result;
 // The byte after the value says which format wrote it, and whether it is compressed.
 const V1_PLAIN: u8 = 0;
 const V1_ZSTD: u8 = 1;
-const PLAIN: u8 = 2;
-const ZSTD: u8 = 3;
+const V2_PLAIN: u8 = 2;
+const V2_ZSTD: u8 = 3;
+const PLAIN: u8 = 4;
+const ZSTD: u8 = 5;
 /// Shorter values are not worth a try. A longer stated size is damage, and no reason to allocate.
 const COMPRESSED: RangeInclusive<usize> = 384..=64 << 20;
 
@@ -57,23 +59,24 @@ pub(crate) fn unseal(key: &Key, mut sealed: Vec<u8>) -> Result<Vec<u8>> {
         return Err(key.damaged("its checksum is wrong"));
     };
     let (method, value) = match body.split_last() {
-        Some((&method @ (PLAIN | V1_PLAIN), value)) => {
+        Some((&method @ (PLAIN | V1_PLAIN | V2_PLAIN), value)) => {
             sealed.truncate(value.len());
             (method, sealed)
         }
-        Some((&method @ (ZSTD | V1_ZSTD), packed)) => {
+        Some((&method @ (ZSTD | V1_ZSTD | V2_ZSTD), packed)) => {
             (method, unpack(packed).ok_or_else(|| key.damaged("it cannot be decompressed"))?)
         }
         _ => return Err(key.damaged("its envelope is malformed")),
     };
     match method {
         V1_PLAIN | V1_ZSTD => upgrade::from_v1(key, value).map_err(|error| key.damaged(error)),
+        V2_PLAIN | V2_ZSTD => Ok(upgrade::from_v2(key, value)),
         _ => Ok(value),
     }
 }
 
 /// Seals bytes as format 1 would, so that the fuzzer reaches the upgrade.
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzzing"))]
 pub(crate) fn seal_as_v1(value: &[u8]) -> Vec<u8> {
     let body = [value, &[V1_PLAIN]].concat();
     [&body[..], &checksum(&body)].concat()

@@ -159,8 +159,9 @@ impl Key {
         Self::new(CRAWL, Content::Cold, &[&partition.0.to_be_bytes()])
     }
 
-    pub(crate) fn all_cold() -> Range<Self> {
-        Self::cold(Partition(0))..Self::cold(CRAWL)
+    /// The records of the cold hosts of these partitions, and of those between.
+    pub(crate) fn all_cold(first: Partition, last: Partition) -> Range<Self> {
+        Self::cold(first)..Self::cold(last).successor()
     }
 
     /// The partition that it is in or, for the record of cold hosts, that it is about.

@@ -1,15 +1,24 @@
-//! Turning a value of format 1 into one of the current format.
+//! Turning a value of an earlier format into one of the current format.
 
 use postcard::{Result, from_bytes, take_from_bytes};
 use robots_policy::Access;
 
 use super::codec::{append, encode, push_frame};
+use super::cold::ClockOffset;
 use super::current::{
-    Arrival, Change, Command, Entry, Fate, Header, Health, HostRecord, Kind, LaneKey, LaneRecord, Message,
-    PaceRecord, PauseCause, RobotsOutcome, SeenBlocks, Sorting, Tally,
+    Arrival, Change, Command, Entry, FailureKind, Fate, Header, Health, HostRecord, Kind, LaneKey,
+    LaneRecord, Message, PaceRecord, PauseCause, RobotsOutcome, SeenBlocks, Sorting, Tally,
 };
 use super::key::{Content, Key};
 use super::v1;
+
+/// Format 2 had cold hosts only on one machine, and so on one clock. All its other values are those of today.
+pub(super) fn from_v2(key: &Key, mut value: Vec<u8>) -> Vec<u8> {
+    if key.content() == Some(Content::Cold) {
+        append(&mut value, &ClockOffset::default());
+    }
+    value
+}
 
 pub(super) fn from_v1(key: &Key, value: Vec<u8>) -> Result<Vec<u8>> {
     match key.content() {
@@ -37,7 +46,8 @@ fn robots_outcome(old: v1::RobotsOutcome<'_>) -> RobotsOutcome<'_> {
     match old {
         v1::RobotsOutcome::Copy { status, file, max_age } => RobotsOutcome::Copy { status, file, max_age },
         v1::RobotsOutcome::Failed { status, fault, answered, retry_after } => {
-            RobotsOutcome::Failed { status, fault, is_by_answer: fault.is_none(), answered, retry_after }
+            let kind = if fault.is_none() { FailureKind::Status } else { FailureKind::Network };
+            RobotsOutcome::Failed { status, fault, kind, answered, retry_after }
         }
         v1::RobotsOutcome::Refused(why) => RobotsOutcome::Refused(why),
     }
@@ -173,7 +183,9 @@ fn messages(mut old: &[u8]) -> Result<Vec<u8>> {
             v1::Message::Arrival { host, site, source, entry: arriving } => {
                 Message::Arrival(Arrival::new(host, site, source, entry(arriving)))
             }
-            v1::Message::RobotsOutcome(url, outcome) => Message::RobotsOutcome(url, robots_outcome(outcome)),
+            v1::Message::RobotsOutcome(url, outcome) => {
+                Message::UndatedRobotsOutcome(url, robots_outcome(outcome))
+            }
             v1::Message::Command(host, order) => Message::Command(host, command(order)),
             v1::Message::RetryFailed => Message::RetryFailed,
         };

@@ -7,11 +7,11 @@ use super::checker::Promise;
 use super::database::Link;
 use super::web::{Path, Target};
 use super::world::World;
+use crate::api::frontier::Frontier;
 use crate::clock::Wall;
 use crate::driver::Backend;
 use crate::error::Result;
-use crate::frontier::Frontier;
-use crate::report::{Hold, RobotsState, UrlState};
+use crate::scheduler::report::{Hold, RobotsState, UrlState};
 
 /// Every acknowledged URL must have a fate that the servers' side bears out.
 pub(super) async fn audit(world: &World, wall: Wall) -> Result<()> {

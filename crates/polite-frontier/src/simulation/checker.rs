@@ -123,6 +123,8 @@ pub(super) struct Checker {
     /// How often an operator has had all failures retried.
     retries: u32,
     hosts: BTreeMap<usize, Host>,
+    /// The origins whose robots.txt has redirected to another origin's own, with that origin.
+    aliases: BTreeMap<Origin, Origin>,
     pub(super) pages: BTreeMap<Target, Page>,
     unsaved: Vec<Unsaved>,
     pub(super) dead: BTreeSet<Life>,
@@ -294,7 +296,6 @@ impl Checker {
             answer
         };
         let mut unsaved = Unsaved { visit, beliefs: Vec::new(), paused_until: host.paused_until };
-        let is_page = target.rules_of().is_none();
         if is_void {
             // The frontier rests the host from the moment that it hears of the request's end.
             host.maybe_paused = host.maybe_paused.max(now + host.longest_delay + HOUR);
@@ -302,15 +303,16 @@ impl Checker {
         }
         match answer {
             _ if is_void => host.overloads = 0,
-            Answer::Error { status, retry_after } if status != 500 && is_page => {
+            // An embargo spaces the requests for a host's own robots.txt.
+            Answer::Error { status: 429 | 503, retry_after } if target.path != Path::Robots => {
                 let back_off = (host.delay(terms.delay).max(Duration::from_secs(1))
                     * (1 << host.overloads.min(12)))
                 .min(HOUR);
                 host.paused_until = now + retry_after.unwrap_or(back_off);
                 host.overloads += 1;
             }
-            Answer::Error { retry_after: Some(wait), .. } if !is_page => host.paused_until = now + wait,
-            Answer::Page => host.overloads = 0,
+            Answer::Error { retry_after: Some(wait), .. } => host.paused_until = now + wait,
+            Answer::Page | Answer::Rules(_) | Answer::NotFound => host.overloads = 0,
             _ => {}
         }
         if let Some(origin) = target.rules_of() {
@@ -337,6 +339,10 @@ impl Checker {
             host.longest_delay = after.iter().map(Belief::delay).fold(host.longest_delay, Duration::max);
             merge(&mut host.beliefs[usize::from(origin.tls)], after);
             unsaved.beliefs = before;
+            if let Answer::Redirect(Target { origin: original, path: Path::Robots }) = answer {
+                self.aliases.insert(origin, original);
+            }
+            self.tell_aliases(origin, answer, now);
         } else {
             let page = self.pages.entry(target).or_default();
             page.was_answered |= answer == Answer::Page;
@@ -347,6 +353,35 @@ impl Checker {
         }
         if !is_void {
             self.unsaved.push(unsaved);
+        }
+    }
+
+    /// An origin has had an answer. A hop to another origin's own robots.txt may need no request, so no server sees
+    /// which of that origin's answers the alias gets.
+    fn tell_aliases(&mut self, origin: Origin, answer: Answer, now: Duration) {
+        let pairs = self.aliases.iter().filter(|&(&alias, &original)| origin == alias || origin == original);
+        for (alias, original) in pairs.map(|(&alias, &original)| (alias, original)).collect::<Vec<_>>() {
+            let known = self.host(original.host).beliefs(original.tls).clone();
+            let host = self.host(alias.host);
+            let before = host.beliefs(alias.tls).clone();
+            let mut after = Vec::new();
+            for belief in known {
+                if belief.failing_since.is_none() && belief.copy.is_some() {
+                    after.push(belief);
+                } else if belief.failing_since.is_some() {
+                    let failed = |it: &Belief| Belief {
+                        by_status: belief.by_status,
+                        ..it.after(Answer::Nothing, now)
+                    };
+                    after.extend(before.iter().map(failed));
+                }
+            }
+            if answer == Answer::Refused {
+                after.push(Belief::default().after(Answer::NotFound, now));
+            }
+            host.longest_delay = after.iter().map(Belief::delay).fold(host.longest_delay, Duration::max);
+            host.is_eager = false;
+            merge(host.beliefs(alias.tls), after);
         }
     }
 

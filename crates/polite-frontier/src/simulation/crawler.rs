@@ -8,15 +8,15 @@ use http::{HeaderMap, StatusCode};
 use tokio::time::sleep;
 
 use super::checker::Life;
-use super::web::{Answer, Policy, Target, some_time};
+use super::web::{Answer, Path, Policy, Target, some_time};
 use super::world::{LEASE_TIME, Sabotage, World};
+use crate::api::frontier::Frontier;
+use crate::api::lease::Lease;
+use crate::api::request::Request;
+use crate::api::streams::Notices;
 use crate::error::Result;
-use crate::frontier::Frontier;
-use crate::lease::Lease;
-use crate::notice::Reason;
-use crate::reply::Reply;
-use crate::request::Request;
-use crate::streams::Notices;
+use crate::scheduler::notices::notice::Reason;
+use crate::scheduler::reply::Reply;
 
 pub(super) struct Crawler<'a> {
     pub(super) world: &'a World,
@@ -102,6 +102,7 @@ impl Crawler<'_> {
 
     fn reply(&self, url: &url::Url, answer: Answer) -> Reply {
         let is_robots = Target::parse(url).rules_of().is_some();
+        let is_hop = matches!(Target::parse(url).path, Path::Moved(_));
         let answer = match (self.world.sabotage, answer) {
             (Some(Sabotage::HideDisallows), Answer::Rules(policy)) => {
                 Answer::Rules(Policy { closed: 0, ..policy })
@@ -111,6 +112,9 @@ impl Crawler<'_> {
             }
             (Some(Sabotage::ReadOutageAsNoRules), Answer::Error { .. }) if is_robots => Answer::NotFound,
             (Some(Sabotage::HideOverload), Answer::Error { .. }) if !is_robots => {
+                Answer::Error { status: 500, retry_after: None }
+            }
+            (Some(Sabotage::HideOverloadOfHops), Answer::Error { retry_after: None, .. }) if is_hop => {
                 Answer::Error { status: 500, retry_after: None }
             }
             _ => answer,

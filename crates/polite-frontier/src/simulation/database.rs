@@ -11,17 +11,16 @@ use robots_policy::Timestamp;
 use tokio::time::Instant;
 
 use crate::clock::time_until;
-use crate::cluster::inbox::{BYTES_AT_ONCE, InboxRow};
 use crate::error::{Error, ErrorKind};
 use crate::format::key::{Key, PARTITIONS, Partition};
-use crate::report::Node;
 use crate::store::batch::Batch;
-use crate::store::cluster::{Cluster, Heartbeat, Renewal, Snapshot, StoredPartition};
+use crate::store::cluster::{Cluster, Heartbeat, Node, Renewal, Snapshot, StoredPartition};
+use crate::store::inbox::{BYTES_AT_ONCE, InboxRow};
 use crate::store::interface::{Call, Page, Reader};
 use crate::store::memory::Memory;
 
 /// What the database's clock, and a right wall clock, read when a run begins.
-pub(super) const EPOCH: Duration = Duration::from_secs(1_800_000_000);
+pub(crate) const EPOCH: Duration = Duration::from_secs(1_800_000_000);
 
 #[derive(Clone, Default)]
 struct NodeRow {
@@ -60,6 +59,8 @@ pub(crate) struct Database {
     tables: Mutex<Tables>,
     records: Memory,
     started: Instant,
+    /// How far its clock has been set forward.
+    steps: Mutex<Duration>,
     on_eviction: OnEviction,
 }
 
@@ -68,11 +69,21 @@ impl Database {
         let partitions =
             vec![PartitionRow { next_work: Timestamp::MAX, ..PartitionRow::default() }; PARTITIONS];
         let tables = Mutex::new(Tables { partitions, ..Tables::default() });
-        Arc::new(Self { tables, records: Memory::default(), started: Instant::now(), on_eviction })
+        Arc::new(Self {
+            tables,
+            records: Memory::default(),
+            started: Instant::now(),
+            steps: Mutex::default(),
+            on_eviction,
+        })
     }
 
     fn now(&self) -> Timestamp {
-        Timestamp::ZERO + EPOCH + self.started.elapsed()
+        Timestamp::ZERO + EPOCH + self.started.elapsed() + *self.steps.lock()
+    }
+
+    pub(crate) fn step_clock(&self, forward: Duration) {
+        *self.steps.lock() += forward;
     }
 
     fn renew(&self, tables: &mut Tables, heartbeat: Heartbeat) -> Option<Renewal> {
@@ -270,6 +281,7 @@ impl Cluster for Link {
                 tables: Mutex::new(tables.clone()),
                 records,
                 started: *started,
+                steps: Mutex::new(*self.database.steps.lock()),
                 on_eviction: on_eviction.clone(),
             };
             let node = |&id: &u64| {

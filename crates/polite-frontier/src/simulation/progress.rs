@@ -15,11 +15,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::builder::Builder;
+use crate::api::builder::Builder;
+use crate::api::frontier::Frontier;
+use crate::api::lease::Lease;
 use crate::error::Result;
-use crate::frontier::Frontier;
-use crate::lease::Lease;
-use crate::reply::Reply;
+use crate::scheduler::reply::Reply;
 
 const SLOWEST_ANSWER: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_mins(1);

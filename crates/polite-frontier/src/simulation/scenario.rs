@@ -16,11 +16,11 @@ use super::crawler::Crawler;
 use super::database::{EPOCH, Link};
 use super::disk::Disk;
 use super::world::{DAY, Sabotage, TAKEOVER, World};
-use crate::builder::Builder;
+use crate::api::builder::Builder;
+use crate::api::frontier::Frontier;
 use crate::clock::Wall;
 use crate::driver::Backend;
 use crate::error::{ErrorKind, Result};
-use crate::frontier::Frontier;
 
 pub(super) struct Scenario {
     pub(super) seed: u64,

@@ -118,6 +118,8 @@ struct Site {
     policies: Vec<(Duration, Policy)>,
     outages: Vec<(Range<Duration>, Answer)>,
     moved_to: Option<Origin>,
+    /// Its robots.txt has moved to that origin's own, unless that has moved too.
+    is_alias: bool,
     /// Out of 100 requests for a page.
     troubles: u8,
 }
@@ -169,6 +171,7 @@ impl Web {
                 outages: (0..random.usize(..4).saturating_sub(1)).map(|_| outage(random)).collect(),
                 moved_to: (random.u8(..5) == 0)
                     .then(|| Origin { host: random.usize(..hosts), tls: random.bool() }),
+                is_alias: random.bool(),
                 troubles: [0, 0, 10, 60][random.usize(..4)],
             }
         };
@@ -185,7 +188,7 @@ impl Web {
 
     fn error(random: &mut Rng, span: Duration) -> Answer {
         let retry_after = random.bool().then(|| Duration::from_secs(some_time(random, span / 10).as_secs()));
-        Answer::Error { status: [429, 500, 503][random.usize(..3)], retry_after }
+        Answer::Error { status: [408, 429, 500, 503][random.usize(..4)], retry_after }
     }
 
     pub(super) fn some_page(&self, random: &mut Rng) -> Target {
@@ -201,16 +204,23 @@ impl Web {
         (0..random.usize(..3)).map(|_| self.some_page(&mut random)).collect()
     }
 
+    fn site(&self, origin: Origin) -> &Site {
+        &self.sites[2 * origin.host + usize::from(origin.tls)]
+    }
+
     /// The answer, and how long it takes.
     pub(super) fn answer(&self, random: &mut Rng, target: Target, now: Duration) -> (Answer, Duration) {
         let origin = target.rules_of().unwrap_or(target.origin);
-        let site = &self.sites[2 * origin.host + usize::from(origin.tls)];
+        let site = self.site(origin);
         let is_calm = now >= self.calm_from;
         let outage = site.outages.iter().find(|(during, _)| during.contains(&now) && !is_calm);
         let answer = match (target.path, site.moved_to, outage) {
             (Path::Page(_), ..) if is_calm || random.u8(..100) >= site.troubles => Answer::Page,
             (Path::Page(_), ..) if random.u8(..4) == 0 => Answer::Nothing,
             (Path::Page(_), ..) => Self::error(random, self.calm_from),
+            (Path::Robots, Some(to), _) if site.is_alias && self.site(to).moved_to.is_none() => {
+                Answer::Redirect(Target { origin: to, path: Path::Robots })
+            }
             (Path::Robots, Some(to), _) => Answer::Redirect(Target { origin: to, path: Path::Moved(origin) }),
             (_, _, Some(&(_, answer))) => answer,
             _ => Answer::Rules(site.policies.iter().rfind(|(from, _)| *from <= now).unwrap().1),

@@ -13,9 +13,9 @@ use tokio::time::{Instant, sleep};
 use super::checker::{Checker, Terms};
 use super::database::Database;
 use super::web::{Web, some_time};
-use crate::builder::Builder;
-use crate::change_rate::Schedule;
-use crate::frontier::Frontier;
+use crate::api::builder::Builder;
+use crate::api::frontier::Frontier;
+use crate::scheduler::change_rate::Schedule;
 use crate::store::log::simulated::SimulatedFiles;
 use crate::store::memory::Memory;
 
@@ -30,6 +30,7 @@ pub(super) enum Sabotage {
     HideCrawlDelay,
     ReadOutageAsNoRules,
     HideOverload,
+    HideOverloadOfHops,
     ForgeCleanStop,
     AcknowledgeEarly,
     FetchOneAtATime,

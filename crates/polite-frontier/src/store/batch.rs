@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::log::frame::Frame;
-use crate::cluster::outbox::Outbox;
+use super::outbox::Outbox;
 use crate::format::envelope::seal;
 use crate::format::key::{Key, Partition};
 

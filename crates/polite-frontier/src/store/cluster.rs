@@ -6,12 +6,26 @@
 use std::time::Duration;
 
 use robots_policy::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::batch::Batch;
+use super::inbox::InboxRow;
 use super::interface::{Call, Reader};
-use crate::cluster::inbox::InboxRow;
 use crate::format::key::{Key, Partition};
-use crate::report::Node;
+
+/// A member of a cluster.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Node {
+    /// Its number. A process that joins again gets a new one.
+    pub id: u64,
+    /// Its address as the database sees it, and its process id.
+    pub name: String,
+    /// How many of the 1,024 partitions it owns.
+    pub partitions: u32,
+    /// Whether its claim is still good.
+    pub alive: bool,
+}
 
 /// What a node says to renew its claim.
 #[derive(Clone, Copy)]

@@ -16,6 +16,8 @@ use files::{Files, Name};
 use frame::{Frame, HEADER, Place, Stretch, sound_length, stretches};
 use head::Head;
 use parity::{BLOCK, STRIPE};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// A commit that finds its segment this long starts the next.
 const SEGMENT_SIZE: u32 = 8 << 20;
@@ -26,6 +28,13 @@ pub(crate) enum LogError {
     Io(#[from] io::Error),
     #[error("log/{0} {1}")]
     Damaged(Name, &'static str),
+}
+
+/// A point between two commits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) segment: u32,
+    pub(crate) offset: u32,
 }
 
 pub(crate) struct Log<F> {
@@ -94,19 +103,41 @@ impl<F: Files> Log<F> {
         self.files.read(Name::Data(segment), 0, length)
     }
 
-    /// Gives `each` every frame that was committed, in order. It fails at the first that is damaged.
+    /// Where the first commit is, or will be.
+    pub(crate) fn start(&self) -> Position {
+        Position { segment: self.head.first, offset: 0 }
+    }
+
+    /// Where the last commit ends.
+    pub(crate) fn end(&self) -> Position {
+        Position { segment: self.head.last, offset: self.head.end }
+    }
+
+    /// A digest of the bytes just before a position, which tells this log from another. `None` if it lacks them.
+    pub(crate) fn digest_before(&mut self, position: Position) -> Option<u64> {
+        if !(self.start()..=self.end()).contains(&position) {
+            return None;
+        }
+        let length = position.offset.min(BLOCK as u32);
+        let bytes =
+            self.files.read(Name::Data(position.segment), (position.offset - length).into(), length.into());
+        bytes.ok().map(|bytes| xxh3_64(&bytes))
+    }
+
+    /// Gives `each` every frame of a segment that was committed from this position on, in order. It fails at the first
+    /// that is damaged.
     pub(crate) fn replay<E: From<LogError>>(
         &mut self,
+        Position { segment, offset }: Position,
         mut each: impl FnMut(Frame<'_>, Place) -> Result<(), E>,
     ) -> Result<(), E> {
-        for segment in self.segments() {
-            for stretch in stretches(&self.read_segment(segment).map_err(LogError::Io)?, segment) {
-                match stretch {
-                    Stretch::Frame(frame, place) => each(frame, place)?,
-                    Stretch::Gap(_) => {
-                        Err(LogError::Damaged(Name::Data(segment), "has bytes that fail their checksum"))?
-                    }
+        for stretch in stretches(&self.read_segment(segment).map_err(LogError::Io)?, segment) {
+            match stretch {
+                Stretch::Frame(frame, place) if place.offset >= offset => each(frame, place)?,
+                Stretch::Gap(gap) if gap.end > offset as usize => {
+                    Err(LogError::Damaged(Name::Data(segment), "has bytes that fail their checksum"))?
                 }
+                _ => {}
             }
         }
         Ok(())

@@ -21,13 +21,12 @@ use tokio::sync::OnceCell;
 use tokio_postgres::Row;
 
 use super::batch::Batch;
-use super::cluster::{Cluster, Heartbeat, Renewal, Snapshot, StoredPartition};
+use super::cluster::{Cluster, Heartbeat, Node, Renewal, Snapshot, StoredPartition};
+use super::inbox::{BYTES_AT_ONCE, InboxRow};
 use super::interface::{Call, Page, Reader};
-use crate::cluster::inbox::{BYTES_AT_ONCE, InboxRow};
 use crate::error::Result;
 use crate::format::FORMAT;
 use crate::format::key::{Key, Partition};
-use crate::report::Node;
 
 const ROWS_PER_PAGE: i64 = 256;
 const INBOX_ROWS_AT_ONCE: i64 = 2048;
@@ -95,14 +94,9 @@ impl Postgres {
     }
 
     /// Fills a new crawl with the records of a folder, whose crawl clock `its_clock` reads.
-    pub(crate) async fn import(
-        &self,
-        source: &dyn Reader,
-        inbox_tails: Vec<(Partition, Vec<u8>)>,
-        its_clock: impl Fn() -> Timestamp,
-    ) -> Result<()> {
+    pub(crate) async fn import(&self, source: &dyn Reader, its_clock: impl Fn() -> Timestamp) -> Result<()> {
         self.upgrade().await?;
-        import::copy(source, inbox_tails, self.data.target(), || clock(its_clock())).await
+        import::copy(source, self.data.target(), || clock(its_clock())).await
     }
 }
 

@@ -11,7 +11,7 @@ use crate::script::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_host_that_is_paused_on_its_way_from_the_line_at_its_address_passes_its_turn_on() {
-    let frontier = start(builder().max_per_address(1), &["http://a.example.com/"]).await;
+    let frontier = start(builder().max_per_address(1).max_wait(HOUR / 2), &["http://a.example.com/"]).await;
     rules(&frontier, "").await;
     let last_page = page(&frontier).await;
     frontier.add(["http://b.example.com/", "http://c.example.com/"]).await.unwrap();

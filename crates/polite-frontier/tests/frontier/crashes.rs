@@ -146,3 +146,48 @@ async fn a_failed_write_reaches_every_waiter_and_the_crawl_resumes_whole() {
     assert_eq!(ledger.failure.as_deref(), Some("[Err(Storage), Err(Storage), Err(Storage)]"));
     ledger.settle(folder.path()).await;
 }
+
+/// Adds a URL, which upgrades its folder.
+#[tokio::test]
+#[ignore = "the test after it runs it as its child process"]
+async fn upgrading_child() {
+    let console = Frontier::console().open(std::env::var("FOLDER").unwrap()).await.unwrap();
+    println!("\nopen");
+    console.add(["http://new.com/"]).await.unwrap();
+    console.close().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_kill_at_any_moment_of_an_upgrade_loses_nothing() {
+    let urls_in = async |folder: &Path| {
+        let console = Frontier::console().create(false).open(folder).await.unwrap();
+        let urls = console.urls(Default::default()).map_ok(|it| format!("{} {}", it.url, it.state));
+        let urls: HashSet<String> = urls.try_collect().await.unwrap();
+        console.close().await.map(|_| urls).unwrap()
+    };
+    for name in ["format-1", "format-1-crashed", "format-2-crashed", "format-2-cold"] {
+        let folder = tempfile::tempdir().unwrap();
+        crate::folders::copy(
+            &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name),
+            folder.path(),
+        );
+        let mut expected = urls_in(folder.path()).await;
+        // Each child lives twice as long as the last, until one ends by itself.
+        for lifetime in (0..).map(|round| Duration::from_micros(100 << round)) {
+            let mut command = Command::new(std::env::current_exe().unwrap());
+            command.args(["--exact", "crashes::upgrading_child", "--ignored", "--nocapture"]);
+            let mut child = command.env("FOLDER", folder.path()).stdout(Stdio::piped()).spawn().unwrap();
+            let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+            assert!(lines.any(|line| line.unwrap() == "open"), "{name} does not open");
+            std::thread::sleep(lifetime);
+            child.kill().unwrap();
+            if child.wait().unwrap().success() {
+                break;
+            }
+            assert!(urls_in(folder.path()).await.is_superset(&expected), "{name} after {lifetime:?}");
+        }
+        expected.insert("http://new.com/ queued".into());
+        assert_eq!(urls_in(folder.path()).await, expected);
+        assert_eq!(std::fs::read_to_string(folder.path().join("FORMAT")).unwrap(), "polite-frontier 3\n");
+    }
+}

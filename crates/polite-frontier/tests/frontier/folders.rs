@@ -131,3 +131,43 @@ async fn a_folder_of_format_1_opens_whole() {
     copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"), folder.path());
     check_sample(folder.path()).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn urls_that_were_about_to_fail_with_their_host_are_fetched_when_they_are_retried_or_added_again() {
+    let urls = || (0..5000).map(|page| format!("http://h.com/{page}"));
+    for is_added_again in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let frontier = builder().open(&folder).await.unwrap();
+        frontier.add(urls()).await.unwrap();
+        for _ in 0..3 {
+            finish(next(&frontier).await.0, polite_frontier::Reply::failed("refused")).await;
+        }
+        // One poll fails only some of them.
+        futures::FutureExt::now_or_never(futures::StreamExt::next(&mut frontier.leases()));
+        assert!((1..5000).contains(&frontier.close().await.unwrap().urls.failed));
+
+        let frontier = builder().open(&folder).await.unwrap();
+        if is_added_again {
+            frontier.add(urls()).await.unwrap();
+        } else {
+            frontier.retry_failed().await.unwrap();
+        }
+        rules(&frontier, "Disallow: /").await;
+        drain(&frontier).await;
+        let urls = frontier.close().await.unwrap().urls;
+        assert_eq!((urls.failed, urls.denied), (0, 5000));
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn only_its_owner_can_enter_a_new_state() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let parent = tempfile::tempdir().unwrap();
+    std::fs::create_dir(parent.path().join("empty")).unwrap();
+    for folder in ["empty", "new/state"].map(|name| parent.path().join(name)) {
+        builder().open(&folder).await.unwrap().close().await.unwrap();
+        assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    }
+}

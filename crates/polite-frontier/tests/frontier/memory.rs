@@ -244,3 +244,45 @@ async fn a_long_list_over_many_hosts_takes_less_of_the_log_than_its_own_bytes() 
     let disk: usize = files(&folder.path().join("log")).values().map(Vec::len).sum();
     assert!(disk < list.iter().map(String::len).sum(), "{disk} bytes");
 }
+
+#[tokio::test(start_paused = true)]
+async fn forgetting_all_reaches_cold_hosts_and_keeps_their_orders() {
+    let folder = TempDir::new().unwrap();
+    let frontier = builder().max_wait(SECOND).memory(LITTLE).open(&folder).await.unwrap();
+    frontier.add(spread(400, 800)).await.unwrap();
+    frontier.pause("www.site0.com", None).await.unwrap();
+    frontier.forget_all(b"begun").await.unwrap();
+    frontier.close().await.unwrap();
+
+    let frontier = builder().max_wait(SECOND).memory(LITTLE).open(&folder).await.unwrap();
+    assert_eq!(frontier.urls(Selection::default()).count().await, 0);
+    assert_eq!((frontier.stats().urls.queued, &*frontier.notes(0)[0]), (0, &b"begun"[..]));
+    frontier.erase_notes(|note| note == b"begun").await.unwrap();
+    frontier.add(spread(400, 400)).await.unwrap();
+    assert_eq!(drain(&frontier).await.len(), 399);
+    frontier.close().await.unwrap();
+    assert!(builder().open(&folder).await.unwrap().notes(0)[0].is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn held_duplicates_come_after_their_twins_through_restarts_and_evictions() {
+    let folder = TempDir::new().unwrap();
+    let open = || builder().hold_duplicates(true).memory(LITTLE).open(&folder);
+    let frontier = open().await.unwrap();
+    let urls = spread(100, 300).chain(spread(1, 200).map(|url| url + "?many"));
+    let rows: Vec<_> = urls
+        .flat_map(|url| [url.clone(), url])
+        .zip(0..)
+        .map(|(url, id)| Request::new(url).track(id))
+        .collect();
+    frontier.add(rows).await.unwrap();
+    frontier.close().await.unwrap();
+
+    let frontier = open().await.unwrap();
+    let check = frontier.saved_notices().then(async |notice| {
+        assert_eq!(frontier.explain(notice.duplicate_of().unwrap()).await.unwrap().state, UrlState::Done);
+        notice.acknowledge().await.unwrap();
+    });
+    let (pages, duplicates) = tokio::join!(drain(&frontier), check.count());
+    assert_eq!((pages.len(), duplicates, frontier.stats().saved_notices), (500, 500, 0));
+}

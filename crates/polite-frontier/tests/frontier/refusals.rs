@@ -64,3 +64,58 @@ async fn an_interrupted_request_goes_again_at_the_next_turn_and_costs_no_try() {
     page(&frontier).await.finish(Reply::interrupted("closed"), NO_LINKS).await.unwrap();
     assert_eq!(answer(&frontier, 200, &[]).await, ("http://h.com/".into(), 3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_binds_on_every_redirect_and_error_in_any_form() {
+    let date = ("date", "Sun, 06 Nov 1994 08:49:00 GMT");
+    for (status, value, wait) in [
+        (302, "30", 30),
+        (403, "30", 30),
+        (404, "30", 30),
+        (500, "30", 30),
+        (429, "Sun, 06 Nov 1994 08:49:30 +0000", 30),
+        (429, "Sun, 06 Nov 1994 09:49:30 +0100", 30),
+        (503, "Mon, 6 Nov 1994 08:49:30 UTC", 30),
+        (200, "30", 0),
+    ] {
+        let frontier = with_pages(2).await;
+        assert_eq!(
+            waits(&frontier, &[status; 2], &[("retry-after", value), date]).await,
+            [0, wait],
+            "{status} {value}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_target_of_a_redirect_waits_for_its_retry_after_on_another_host_too() {
+    let frontier = with_pages(1).await;
+    let lease = page(&frontier).await;
+    let moved = reply(lease.url(), 302, &[("location", "http://other.com/"), ("retry-after", "30")]);
+    let target = lease.redirect(&moved);
+    lease.finish(moved, target).await.unwrap();
+    assert!((29..=30).contains(&next(&frontier).await.1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_408_is_tried_again_and_for_robots_txt_permits_nothing() {
+    let frontier = start(builder(), &["http://h.com/"]).await;
+    answer(&frontier, 408, &[]).await;
+    assert_eq!(answer(&frontier, 404, &[]).await, ("http://h.com/robots.txt".into(), 5));
+    answer(&frontier, 408, &[]).await;
+    assert_eq!(answer(&frontier, 200, &[]).await, ("http://h.com/".into(), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_validators_of_the_page_itself_are_sent_on_a_revisit() {
+    let frontier = start(builder().revisit_after(SECOND), &["http://h.com/"]).await;
+    rules(&frontier, "").await;
+    let mut sent = Vec::new();
+    for status in [200, 404, 301, 200, 500, 304, 200] {
+        let lease = page(&frontier).await;
+        sent.push(!lease.conditional_headers().is_empty());
+        let reply = reply(lease.url(), status, &[("etag", "v1")]);
+        lease.finish(reply, NO_LINKS).await.unwrap();
+    }
+    assert_eq!(sent, [false, true, false, false, true, true, true]);
+}

@@ -111,3 +111,20 @@ async fn the_time_left_counts_the_cap_on_the_rate_and_leaves_out_an_embargoed_ho
     frontier.add((0..101).map(|host| format!("http://h{host}.com/"))).await.unwrap();
     assert_eq!(frontier.stats().time_left, Duration::from_secs(200));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_crawl_stays_for_a_paused_host_as_long_as_it_would_wait() {
+    let frontier = start(builder().max_wait(HOUR), &["http://a.test/"]).await;
+    frontier.pause("a.test", None).await.unwrap();
+    let began = tokio::time::Instant::now();
+    assert!(drain(&frontier).await.is_empty());
+    assert_eq!(began.elapsed().as_secs(), HOUR.as_secs());
+
+    frontier.pause("a.test", None).await.unwrap();
+    let resume = async {
+        tokio::time::sleep(HOUR / 2).await;
+        frontier.resume("a.test").await.unwrap();
+    };
+    assert_eq!(tokio::join!(drain(&frontier), resume).0, ["http://a.test/"]);
+    assert_eq!(began.elapsed().as_secs(), HOUR.as_secs() * 3 / 2);
+}

@@ -147,7 +147,7 @@ async fn a_folder_of_format_1_opens_whole_after_a_crash_and_only_a_change_upgrad
     let format = || fs::read_to_string(folder.path().join("FORMAT")).unwrap();
     assert_eq!(format(), "polite-frontier 1\n");
     check_folder(folder.path()).await;
-    assert_eq!(format(), "polite-frontier 2\n");
+    assert_eq!(format(), "polite-frontier 3\n");
 
     let untouched = tempfile::tempdir().unwrap();
     copy(&fixture("format-1"), untouched.path());
@@ -274,7 +274,7 @@ mod postgres {
 
         hear_node("-60e9");
         database.check().await;
-        assert_eq!(database.format(), b"2\n");
+        assert_eq!(database.format(), b"3\n");
         let join_as_format_1 =
             "INSERT INTO frontier_default.nodes (name, takeover, heard_at, clock) VALUES ('old', 1, 1, 1)";
         assert!(!database.psql(&["--command", join_as_format_1]).status.success());

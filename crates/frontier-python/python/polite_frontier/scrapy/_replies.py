@@ -65,5 +65,5 @@ class RetryWishes:
         return most is not None and request.meta.get("retry_times", 0) >= most
 
     def fails_on(self, request: Request, response: Response) -> bool:
-        """For a status such as 408, which the frontier by itself takes for the page's answer."""
+        """For a status such as 404, which the frontier by itself takes for the page's answer."""
         return self._is_enabled and response.status in self._statuses and not request.meta.get("dont_retry")

@@ -11,7 +11,6 @@ use super::layout::{FORMAT_1, LOG};
 use super::marker::{Marker, when_unlocked};
 use super::records::Records;
 use crate::error::{Error, Result};
-use crate::format::FORMAT;
 use crate::format::key::Key;
 use crate::store::batch::Batch;
 use crate::store::interface::Page;
@@ -47,7 +46,7 @@ fn open_records(path: &Path) -> Result<Format> {
 
 /// Whether the folder's records are those of its sled database.
 pub(crate) fn is_in_format_1(path: &Path, marker: &Marker) -> bool {
-    path.join(FORMAT_1).exists() && (marker.format() < FORMAT || !path.join(LOG).exists())
+    path.join(FORMAT_1).exists() && (marker.format() <= 1 || !path.join(LOG).exists())
 }
 
 impl Contents {

@@ -1,7 +1,8 @@
 //! The table of hosts, and where in the log every other record is.
 //!
-//! It lives in sled, which neither syncs all its files nor knows what it has lost. So sled's files are trusted only if
-//! their checksum is the one that the log noted when they were closed. Otherwise they are built again from the log.
+//! It lives in sled, which neither syncs all its files nor knows what it has lost. So it is trusted only after a check:
+//! of its files, against the checksum that the log noted when they were closed, or after a crash of all its entries,
+//! against their digest at its last checkpoint. If it fails that, it is built again from the log.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
@@ -17,9 +18,7 @@ use crate::store::log::files::or_empty;
 use crate::store::log::frame::Place;
 
 /// Seeds the checksum. With another number an index of this layout is not trusted, and so a layout needs no migration.
-const LAYOUT: u64 = 1;
-/// So many changes wait in memory, so that neighbours are written to sled together.
-const CHANGES_AT_ONCE: usize = if cfg!(test) { 16 } else { 8192 };
+const LAYOUT: u64 = 2;
 
 /// Where a record is in the log and, for a host, the record itself.
 pub(super) struct Listing {
@@ -69,6 +68,24 @@ impl Index {
         Ok(Self { stored: Some((Packs::open(folder)?, folder.to_owned())), recent: Changes::new() })
     }
 
+    /// Opens an index, with the note of its last checkpoint. With `checks_entries`, it is `None` unless all are whole.
+    pub(super) fn reopen(folder: &Path, checks_entries: bool) -> Option<(Self, Vec<u8>)> {
+        let reopen = || {
+            let mut packs = Packs::open(folder).ok()?;
+            let note = packs.resume().ok()??;
+            let is_whole = !checks_entries || packs.is_whole().ok()?;
+            is_whole
+                .then(|| (Self { stored: Some((packs, folder.to_owned())), recent: Changes::new() }, note))
+        };
+        // sled may panic at files that a power cut has torn.
+        std::panic::catch_unwind(reopen).ok()?
+    }
+
+    /// How many changes wait in memory for the next checkpoint.
+    pub(super) fn unsaved(&self) -> usize {
+        self.recent.len()
+    }
+
     pub(super) fn is_in_memory(&self) -> bool {
         self.stored.is_none()
     }
@@ -107,24 +124,19 @@ impl Index {
         } else {
             self.recent.insert(key.to_vec(), listing);
         }
-        if let Some((packs, _)) = &mut self.stored
-            && self.recent.len() >= CHANGES_AT_ONCE
-        {
-            packs.apply(std::mem::take(&mut self.recent))?;
-        }
         Ok(old)
     }
 
-    /// The bytes that it was closed with. This must come before any other call.
-    pub(super) fn take_note(&mut self) -> io::Result<Option<Vec<u8>>> {
-        self.stored.as_mut().map_or(Ok(None), |(packs, _)| packs.take_note())
+    /// Writes all changes so far to sled, with a note for [`reopen`](Self::reopen).
+    pub(super) fn checkpoint(&mut self, note: &[u8]) -> io::Result<()> {
+        let Some((packs, _)) = &mut self.stored else { return Ok(()) };
+        packs.apply(std::mem::take(&mut self.recent), note)
     }
 
-    /// Returns the checksum of its files, if it has any.
-    pub(super) fn close(self, note: Vec<u8>) -> io::Result<Option<u64>> {
-        let Some((mut packs, folder)) = self.stored else { return Ok(None) };
-        packs.apply(self.recent)?;
-        packs.close(note)?;
+    /// Returns the checksum of its files, if it has any. A checkpoint must come first.
+    pub(super) fn close(self) -> io::Result<Option<u64>> {
+        let Some((packs, folder)) = self.stored else { return Ok(None) };
+        drop(packs);
         checksum(&folder).map(Some)
     }
 }

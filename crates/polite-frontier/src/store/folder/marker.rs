@@ -51,6 +51,17 @@ fn names_in(path: &Path) -> Result<Vec<OsString>> {
         .map_err(|cause| unusable(path, cause))
 }
 
+/// Lets only a folder's owner into it. It fails on a file system that has no permissions.
+#[cfg(unix)]
+fn make_private(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))
+}
+
+#[cfg(not(unix))]
+fn make_private(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
 /// Holds the folder for as long as it lives.
 pub(crate) struct Marker {
     file: File,
@@ -119,8 +130,11 @@ impl Marker {
 
     /// The text comes last, so a folder that has it and no log has lost its log.
     fn set_up(&mut self, path: &Path) -> io::Result<()> {
+        // A folder that someone else has made for us may not be ours to change. The log, which has the URLs, is.
+        let _ = make_private(path);
         sync_folder(path)?;
         Draft::begin(path)?.install(|| or_empty(fs::remove_dir_all(path.join(LOG))))?;
+        let _ = make_private(&path.join(LOG));
         // Any of these may have been made just now. One that we may not read was not.
         path.canonicalize()?.ancestors().skip(1).for_each(|folder| _ = sync_folder(folder));
         self.upgrade()

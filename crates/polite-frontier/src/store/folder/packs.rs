@@ -8,11 +8,12 @@ use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::format::codec::append;
 
 /// sled reads up to 16 values at once, so larger packs would make a single lookup slow.
-const PACK_SIZE: usize = if cfg!(test) { 128 } else { 2048 };
+const PACK_SIZE: usize = 2048;
 /// The scheduler keeps what it needs, so sled's cache has only to hold the tree's upper levels.
 const CACHE: u64 = 4 << 20;
 
@@ -102,19 +103,45 @@ pub(super) fn open_sled(folder: &Path) -> sled::Result<sled::Db> {
     sled::Config::new().path(folder).cache_capacity(CACHE).flush_every_ms(None).open()
 }
 
-/// No key may be empty.
-pub(super) struct Packs(sled::Db);
+fn digest_of(key: &[u8], value: &[u8]) -> u64 {
+    xxh3_64_with_seed(value, xxh3_64(key))
+}
+
+/// No key may be empty: that one has the digest of all packs, and the caller's note.
+pub(super) struct Packs {
+    database: sled::Db,
+    /// The exclusive or of every pack's digest.
+    digest: u64,
+}
 
 impl Packs {
     pub(super) fn open(folder: &Path) -> io::Result<Self> {
-        Ok(Self(open_sled(folder)?))
+        Ok(Self { database: open_sled(folder)?, digest: 0 })
+    }
+
+    /// The note of the last [`apply`](Self::apply) that sled has kept. This must come before any other call.
+    pub(super) fn resume(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let Some(stored) = self.database.get([])? else { return Ok(None) };
+        let Some((digest, note)) = stored.split_first_chunk() else { return Ok(None) };
+        self.digest = u64::from_le_bytes(*digest) ^ digest_of(&[], note);
+        Ok(Some(note.to_vec()))
+    }
+
+    /// Whether it has exactly the packs that it had when its note was written. This reads them all.
+    pub(super) fn is_whole(&self) -> io::Result<bool> {
+        let mut digest = 0;
+        for stored in self.database.range([0]..) {
+            let (key, pack) = stored?;
+            digest ^= digest_of(&key, &pack);
+        }
+        Ok(digest == self.digest)
     }
 
     /// The pack that has this key if any has, and the key that it is stored under.
     fn pack_of(&self, key: &[u8]) -> io::Result<Option<(sled::IVec, sled::IVec)>> {
         // sled frees old pages through crossbeam's epochs, which would let them pile up if nobody asked.
         crossbeam_epoch::pin().flush();
-        Ok(self.0.range(key..).next().transpose()?)
+        Ok(self.database.range(key..).next().transpose()?)
     }
 
     pub(super) fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
@@ -137,38 +164,34 @@ impl Packs {
             Ok(pairs) => pairs.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         };
-        let entries = self.0.range(start.clone()..).flat_map(entries_of);
+        let entries = self.database.range(start.clone().max(vec![0])..).flat_map(entries_of);
         entries.skip_while(move |entry| entry.as_ref().is_ok_and(|(key, _)| *key < start))
     }
 
-    /// Each pack is read and written once for all of its own changes.
-    pub(super) fn apply(&mut self, changes: Changes) -> io::Result<()> {
-        let mut changes = changes.into_iter().peekable();
+    /// Makes the changes and keeps the note, as one, and safe from a crash. Each pack is read and written once for all
+    /// of its own changes.
+    pub(super) fn apply(&mut self, changes: Changes, note: &[u8]) -> io::Result<()> {
+        let (mut changes, mut batch) = (changes.into_iter().peekable(), sled::Batch::default());
         while let Some((first, _)) = changes.peek() {
             let (old_key, old_pack) = self.pack_of(first)?.unzip();
             let is_its_own =
                 |(key, _): &(Vec<u8>, _)| old_key.as_ref().is_none_or(|last| key[..] <= last[..]);
-            let old = unpack(old_pack.as_deref().unwrap_or_default())?.into_iter().map(Ok);
+            let old_pack = old_pack.as_deref().unwrap_or_default();
+            let old = unpack(old_pack)?.into_iter().map(Ok);
             let entries: Vec<Pair> = overlay(old, std::iter::from_fn(|| changes.next_if(is_its_own)))
                 .collect::<io::Result<_>>()?;
-            if let Some(old_key) = old_key.filter(|old| entries.last().is_none_or(|(last, _)| old != last)) {
-                self.0.remove(old_key)?;
+            if let Some(old_key) = old_key {
+                self.digest ^= digest_of(&old_key, old_pack);
+                batch.remove(old_key);
             }
             for (key, bytes) in pack(&entries) {
-                self.0.insert(key, bytes)?;
+                self.digest ^= digest_of(key, &bytes);
+                batch.insert(key, bytes);
             }
         }
-        Ok(())
-    }
-
-    /// Takes out the bytes that [`close`](Self::close) was given. This must come before any other call.
-    pub(super) fn take_note(&mut self) -> io::Result<Option<Vec<u8>>> {
-        Ok(self.0.remove([])?.map(|bytes| bytes.to_vec()))
-    }
-
-    pub(super) fn close(self, note: Vec<u8>) -> io::Result<()> {
-        self.0.insert([], note)?;
-        Ok(self.0.flush().map(drop)?)
+        batch.insert(&[][..], [&(self.digest ^ digest_of(&[], note)).to_le_bytes(), note].concat());
+        self.database.apply_batch(batch)?;
+        Ok(self.database.flush().map(drop)?)
     }
 }
 
@@ -186,7 +209,7 @@ mod tests {
         for round in 0..200 {
             let mut changes = Changes::new();
             for _ in 0..random.u8(..) {
-                let value = (random.u8(..200) >= round).then(|| vec![round; random.usize(..20)]);
+                let value = (random.u8(..200) >= round).then(|| vec![round; random.usize(..300)]);
                 changes.insert(key(&mut random), value);
             }
             for (key, value) in changes.clone() {
@@ -195,14 +218,24 @@ mod tests {
                     None => map.remove(&key),
                 };
             }
-            packs.apply(changes).unwrap();
+            packs.apply(changes, &[round]).unwrap();
+            assert_eq!((packs.resume().unwrap(), packs.is_whole().unwrap()), (Some(vec![round]), true));
             let asked = key(&mut random);
             assert_eq!(packs.get(&asked).unwrap().as_ref(), map.get(&asked));
             let expected = map.range(asked.clone()..).map(|(key, value)| (key.clone(), value.clone()));
             assert!(packs.from(asked).map(Result::unwrap).eq(expected));
-            assert!(packs.0.iter().values().all(|pack| pack.unwrap().len() < 2 * PACK_SIZE));
+            assert!(packs.database.iter().values().all(|pack| pack.unwrap().len() < 2 * PACK_SIZE));
         }
-        packs.apply(map.into_keys().map(|key| (key, None)).collect()).unwrap();
-        assert!(packs.0.is_empty());
+        packs.apply(map.into_keys().map(|key| (key, None)).collect(), &[]).unwrap();
+        assert_eq!(packs.from(Vec::new()).count(), 0);
+    }
+
+    #[test]
+    fn a_pack_that_sled_has_lost_is_noticed() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut packs = Packs::open(folder.path()).unwrap();
+        packs.apply((1..=200).map(|key| (vec![key], Some(vec![key; 100]))).collect(), &[]).unwrap();
+        packs.database.pop_max().unwrap();
+        assert!(!packs.is_whole().unwrap());
     }
 }

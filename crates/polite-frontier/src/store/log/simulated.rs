@@ -98,15 +98,17 @@ impl SimulatedFiles {
     /// Opens the log, and reads back all its records.
     pub(crate) fn recover(&self) -> (Log<Self>, BTreeMap<Key, Vec<u8>>) {
         let (mut log, mut records) = (Log::open(self.clone()).unwrap(), BTreeMap::new());
-        let replayed = log.replay(|frame, _| {
-            match frame {
-                Frame::Put(key, value) => drop(records.insert(Key(key.into()), value.into())),
-                Frame::Delete(key) => drop(records.remove(&Key(key.into()))),
-                Frame::Commit | Frame::Seal => {}
-            }
-            Ok::<_, super::LogError>(())
-        });
-        replayed.unwrap();
+        for segment in log.segments() {
+            let replayed = log.replay(super::Position { segment, offset: 0 }, |frame, _| {
+                match frame {
+                    Frame::Put(key, value) => drop(records.insert(Key(key.into()), value.into())),
+                    Frame::Delete(key) => drop(records.remove(&Key(key.into()))),
+                    Frame::Commit | Frame::Seal => {}
+                }
+                Ok::<_, super::LogError>(())
+            });
+            replayed.unwrap();
+        }
         (log, records)
     }
 }

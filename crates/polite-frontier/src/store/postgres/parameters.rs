@@ -35,6 +35,13 @@ const SUPPORTED: [&str; 21] = [
 /// These stand in for a parameter that the URL does not have.
 const VARIABLES: [(&str, &str); 3] =
     [("password", "PGPASSWORD"), ("sslmode", "PGSSLMODE"), ("sslrootcert", "PGSSLROOTCERT")];
+/// These make a connection that has died show within seconds. They hold unless the URL has its own.
+const DEFAULTS: [(&str, &str); 4] = [
+    ("connect_timeout", "10"),
+    ("keepalives_idle", "10"),
+    ("keepalives_interval", "10"),
+    ("tcp_user_timeout", "10000"),
+];
 
 /// By name.
 pub(super) struct Parameters(BTreeMap<&'static str, String>);
@@ -71,7 +78,9 @@ impl Parameters {
         }
         let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(split_port).unzip();
         let given = VARIABLES.into_iter().filter_map(|(name, source)| Some((name, variable(source)?)));
-        let mut parameters = Self(given.filter(|(_, value)| !value.is_empty()).collect());
+        let mut parameters =
+            Self(DEFAULTS.into_iter().map(|(name, value)| (name, value.to_owned())).collect());
+        parameters.0.extend(given.filter(|(_, value)| !value.is_empty()));
         for (name, value) in [
             ("user", user),
             ("password", password),

@@ -2,10 +2,9 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, SslNegotiation};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::bad_url::bad_url;
@@ -14,7 +13,6 @@ use super::tls::{self, Check, Roots};
 use crate::error::Result;
 
 const LONGEST_NAME: usize = 50;
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Target {
     pub(super) config: Config,
@@ -90,12 +88,10 @@ impl Target {
         let (mode, root_file) =
             if is_local { (Some("disable"), None) } else { (mode.as_deref(), root_file.as_deref()) };
         let (first, second, check) = security(mode, root_file, variable("HOME"))?;
-        config
-            .ssl_mode(first)
-            .tcp_user_timeout(TIMEOUT)
-            .keepalives_idle(TIMEOUT)
-            .keepalives_interval(TIMEOUT);
-        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(TIMEOUT));
+        if config.get_ssl_negotiation() == SslNegotiation::Direct && !is_local && first != SslMode::Require {
+            return Err(bad_url("sslnegotiation=direct needs sslmode=require, verify-ca or verify-full"));
+        }
+        config.ssl_mode(first);
         let fallback = second.map(|mode| config.clone().ssl_mode(mode).clone());
         Ok(Self { config, fallback, tls: tls::connector(check)?, crawl })
     }
@@ -121,6 +117,10 @@ impl fmt::Display for Target {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use tokio::io::AsyncReadExt;
+
     use super::*;
     use crate::error::ErrorKind;
 
@@ -158,10 +158,48 @@ mod tests {
             ("postgres://db/web?sslcert=a", r#"the parameter "sslcert" is not supported"#),
             ("postgres://db/web?sslrootcert=system", "needs sslmode=verify-full"),
             ("postgres://db/web?sslmode=verify-ca", "needs a root certificate"),
+            ("postgres://db/web?sslmode=allow&sslnegotiation=direct", "needs sslmode=require"),
             ("postgres://db/web?connect_timeout=soon", "its connect_timeout has a value"),
         ] {
             assert!(parse(url).err().unwrap().to_string().contains(cause), "{url}");
         }
+    }
+
+    #[test]
+    fn the_settings_of_keepalives_are_the_users_or_else_ten_seconds() {
+        let seconds = |url| {
+            let config = Target::parse_with(url, |_| None).unwrap().config;
+            [
+                Some(config.get_keepalives_idle()),
+                config.get_keepalives_interval(),
+                config.get_tcp_user_timeout().copied(),
+            ]
+            .map(|time| time.as_ref().map(Duration::as_secs))
+        };
+        assert_eq!(seconds("postgres://db/web"), [Some(10); 3]);
+        assert_eq!(
+            seconds("postgres://db/web?keepalives_idle=300&keepalives_interval=7&tcp_user_timeout=0"),
+            [Some(300), Some(7), None]
+        );
+    }
+
+    #[tokio::test]
+    async fn a_direct_handshake_names_the_protocol() {
+        let server = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!(
+            "postgres://ann@{}/web?sslmode=require&sslnegotiation=direct",
+            server.local_addr().unwrap()
+        );
+        let target = Target::parse_with(&url, |_| None).unwrap();
+        let read_hello = async {
+            let (mut stream, mut head) = (server.accept().await.unwrap().0, [0; 5]);
+            stream.read_exact(&mut head).await.unwrap();
+            let mut hello = vec![0; u16::from_be_bytes([head[3], head[4]]).into()];
+            stream.read_exact(&mut hello).await.unwrap();
+            hello
+        };
+        let (hello, _) = tokio::join!(read_hello, target.config.connect(target.tls.clone()));
+        assert!(memchr::memmem::find(&hello, b"\x0apostgresql").is_some());
     }
 
     #[test]

@@ -61,9 +61,11 @@ pub(super) fn connector(check: Check) -> Result<MakeRustlsConnect> {
     let config = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .map_err(bad_url)?;
-    Ok(MakeRustlsConnect::new(
-        config.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth(),
-    ))
+    let mut config =
+        config.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+    // A server refuses `sslnegotiation=direct` without it, and libpq sends it on every connection.
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
+    Ok(MakeRustlsConnect::new(config))
 }
 
 impl Verifier {

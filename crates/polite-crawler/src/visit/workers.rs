@@ -1,0 +1,130 @@
+//! Running the work on bodies away from the threads that schedule, fetch, answer queries and take signals.
+
+use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::Pin;
+use std::sync::{Arc, Once, OnceLock, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::timeout;
+
+/// The largest bodies take a few seconds.
+pub(crate) const LONGEST_WORK: Duration = Duration::from_mins(1);
+/// There is a thread for each core and so many more, so that a few large bodies do not hold up all the small ones.
+const SPARE_THREADS: usize = 2;
+
+/// The work did not end in time, and has been left to its thread.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Overran;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// A fixed number of threads, which start with the first work and end when this is dropped. tokio's blocking pool would grow
+/// under this load, and each of its threads keeps memory of its own.
+pub(crate) struct Workers {
+    jobs: mpsc::Sender<Job>,
+    queue: Arc<Mutex<mpsc::Receiver<Job>>>,
+    started: Once,
+    threads: usize,
+    longest_work: Duration,
+}
+
+#[derive(Default)]
+struct Woken(Notify);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
+    }
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self::new(std::thread::available_parallelism().map_or(1, NonZero::get) + SPARE_THREADS, LONGEST_WORK)
+    }
+}
+
+impl Workers {
+    fn new(threads: usize, longest_work: Duration) -> Self {
+        let (jobs, queue) = mpsc::channel();
+        Self { jobs, queue: Arc::new(Mutex::new(queue)), started: Once::new(), threads, longest_work }
+    }
+
+    fn start_thread(&self) {
+        let queue = self.queue.clone();
+        let work = move || std::iter::from_fn(|| queue.lock().recv().ok()).for_each(|job| job());
+        if let Err(cause) = std::thread::Builder::new().name("crawler-body".into()).spawn(work) {
+            tracing::warn!("a thread for reading bodies cannot be started: {cause}");
+        }
+    }
+
+    /// Polls `work` on one of the threads. It holds none while it waits, as for memory that other work must free.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Overran> {
+        self.started.call_once(|| (0..self.threads).for_each(|_| self.start_thread()));
+        let (mut work, woken) = (Box::pin(work), Arc::<Woken>::default());
+        loop {
+            work = match self.poll(work, Waker::from(woken.clone())).await? {
+                (Poll::Ready(result), _) => return Ok(result),
+                (Poll::Pending, work) => work,
+            };
+            woken.0.notified().await;
+        }
+    }
+
+    async fn poll<F>(
+        &self,
+        mut work: Pin<Box<F>>,
+        waker: Waker,
+    ) -> Result<(Poll<F::Output>, Pin<Box<F>>), Overran>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let ((sender, mut polled), began) = (oneshot::channel(), Arc::<OnceLock<Instant>>::default());
+        let (runtime, begins) = (Handle::current(), began.clone());
+        let _ = self.jobs.send(Box::new(move || {
+            let _in_runtime = runtime.enter();
+            begins.get_or_init(Instant::now);
+            let poll = move || (work.as_mut().poll(&mut Context::from_waker(&waker)), work);
+            let _ = sender.send(catch_unwind(AssertUnwindSafe(poll)));
+        }));
+        loop {
+            // Its wait for a thread does not count.
+            let spent = began.get().map_or(Duration::ZERO, Instant::elapsed);
+            if spent >= self.longest_work {
+                self.start_thread();
+                return Err(Overran);
+            }
+            if let Ok(polled) = timeout(self.longest_work.saturating_sub(spent), &mut polled).await {
+                return Ok(polled.map_err(|_| Overran)?.unwrap_or_else(|panic| resume_unwind(panic)));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn work_that_never_ends_is_given_up_and_stops_no_other() {
+        let workers = Workers::new(1, Duration::from_secs(1));
+        let (_release, stuck) = std::sync::mpsc::channel::<()>();
+        let ended = tokio::join!(workers.run(async move { stuck.recv() }), workers.run(async { 7 }));
+        assert_eq!(ended, (Err(Overran), Ok(7)));
+    }
+
+    #[tokio::test]
+    async fn work_that_waits_leaves_its_thread_to_the_work_that_it_waits_for() {
+        let workers = Workers::new(1, LONGEST_WORK);
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let ended = tokio::join!(workers.run(receiver), workers.run(async { sender.send(7) }));
+        assert_eq!(ended, (Ok(Ok(7)), Ok(Ok(()))));
+    }
+}

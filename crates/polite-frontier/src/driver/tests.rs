@@ -1,0 +1,120 @@
+//! Nodes and their loaders, on a model of the database.
+
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use futures::{StreamExt, TryStreamExt};
+use http::{HeaderMap, StatusCode};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Backend;
+use crate::simulation::database::{Database, EPOCH, Link};
+use crate::{Builder, Frontier, Lease, Reply, Selection, UrlState};
+
+const HOSTS: u64 = 3000;
+/// A node keeps about 340 hosts of those.
+const MEMORY: usize = 4 << 20;
+
+fn url(number: u64) -> String {
+    format!("http://h{}.com/{number}", number % HOSTS)
+}
+
+fn node() -> Builder {
+    Frontier::builder("mybot").memory(MEMORY).delay(Duration::ZERO).max_wait(Duration::MAX)
+}
+
+async fn connect(builder: Builder, link: &Arc<Link>) -> (Frontier, tokio::task::JoinHandle<()>) {
+    let started = Instant::now();
+    let wall = Arc::new(move || UNIX_EPOCH + EPOCH + started.elapsed());
+    let (frontier, driver) = builder.start_driver(Backend::Cluster(link.clone()), wall, 1).await.unwrap();
+    let driver = tokio::spawn(driver);
+    frontier.shared().started().await.unwrap();
+    (frontier, driver)
+}
+
+fn link() -> Arc<Link> {
+    Link::new(&Database::new(Arc::new(drop)), Duration::from_millis(1))
+}
+
+fn hosts_in_memory(frontier: &Frontier) -> usize {
+    frontier.shared().lock().scheduler.hosts().len()
+}
+
+/// Returns how many pages it has fetched.
+async fn crawl(frontier: &Frontier) -> usize {
+    frontier.seal();
+    let fetch = async |lease: Lease| {
+        let reply = Reply::new(lease.url(), StatusCode::OK, &HeaderMap::new());
+        match lease {
+            Lease::Robots(lease) => lease.finish(reply).await.map(|()| 0),
+            Lease::Page(lease) => lease.finish(reply, [""; 0]).await.map(|()| 1),
+        }
+    };
+    let pages = frontier.leases().map_ok(fetch).try_buffer_unordered(64);
+    pages.try_fold(0, async |sum, pages| Ok(sum + pages)).await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_keeps_few_of_its_hosts_in_memory_and_its_successor_reads_none_to_start() {
+    let link = link();
+    let (first, _) = connect(node(), &link).await;
+    assert_eq!(first.add((0..2 * HOSTS).map(url)).await.unwrap().new, 2 * HOSTS);
+    // Each commit evicts some.
+    for _ in 0..3 {
+        sleep(Duration::from_secs(1)).await;
+        first.add_note(b"a note").await.unwrap();
+    }
+    assert!(hosts_in_memory(&first) < 1000, "{}", hosts_in_memory(&first));
+    first.close().await.unwrap();
+
+    let (console, _) = connect(Frontier::console(), &link).await;
+    let stats = console.survey().await.unwrap().stats;
+    assert_eq!((stats.urls.queued, stats.hosts), (2 * HOSTS, HOSTS));
+    assert_eq!(console.explain(&url(4000)).await.unwrap().state, UrlState::Queued);
+    assert_eq!(console.urls(Selection::default()).count().await as u64, 2 * HOSTS);
+
+    let (second, _) = connect(node(), &link).await;
+    assert_eq!((hosts_in_memory(&second), second.stats().urls.queued), (0, 2 * HOSTS));
+    assert_eq!(second.add([url(7), url(2 * HOSTS)]).await.unwrap().duplicate, 1);
+    assert_eq!(crawl(&second).await as u64, 2 * HOSTS + 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_cold_hosts_and_inboxes_of_a_node_that_dies_go_whole_to_the_next() {
+    let link = link();
+    let (first, driver) = connect(node(), &link).await;
+    for round in 0..2 {
+        first.add((round * HOSTS..(round + 1) * HOSTS).map(url)).await.unwrap();
+    }
+    driver.abort();
+    let (second, _) = connect(node(), &link).await;
+    assert_eq!(crawl(&second).await as u64, 2 * HOSTS);
+}
+
+#[tokio::test(start_paused = true)]
+async fn urls_that_no_node_has_read_are_counted_exactly_however_many_hosts_they_have() {
+    let (console, _) = connect(Frontier::console(), &link()).await;
+    let urls = (0..120_000).map(|number| format!("http://h{}.com/", number % 60_000));
+    assert_eq!(console.add(urls).await.unwrap().forwarded, 120_000);
+    let stats = console.survey().await.unwrap().stats;
+    assert_eq!((stats.urls.queued, stats.hosts, stats.unsorted), (60_000, 60_000, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cold_host_keeps_its_pause_on_a_node_whose_clock_differs() {
+    let link = link();
+    let (first, _) = connect(node().memory(0), &link).await;
+    first.add(["http://a.com/"]).await.unwrap();
+    first.pause("a.com", Some(UNIX_EPOCH + EPOCH + Duration::from_mins(10))).await.unwrap();
+    link.database.step_clock(Duration::from_hours(5));
+    // Its next heartbeat tells the database how the two clocks stand.
+    sleep(Duration::from_secs(1)).await;
+    first.close().await.unwrap();
+
+    let (second, _) = connect(node().memory(0), &link).await;
+    assert_eq!(hosts_in_memory(&second), 0);
+    second.add(["http://a.com/more"]).await.unwrap();
+    let mut leases = second.leases();
+    assert!(timeout(Duration::from_mins(9), leases.next()).await.is_err());
+    assert!(timeout(Duration::from_mins(2), leases.next()).await.is_ok());
+}

@@ -1,0 +1,8 @@
+//! What the scheduler is told and asked. Each module passes one kind of event to the parts that it concerns.
+
+mod leasing;
+mod listening;
+mod questions;
+mod residence;
+mod routing;
+mod saving;

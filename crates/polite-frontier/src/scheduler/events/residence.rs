@@ -1,0 +1,235 @@
+//! Partitions coming and going: between nodes, and between memory and the store.
+//!
+//! Both ways are one. A large node hands a partition over by making all its hosts cold, and whoever adopts it brings them
+//! back when they are due, as it would its own.
+
+use robots_policy::Timestamp;
+
+use crate::clock::time_until;
+use crate::error::{Error, Result};
+use crate::format::current::Message;
+use crate::format::key::{PARTITIONS, Partition};
+use crate::scheduler::Scheduler;
+use crate::scheduler::host::state::Handover;
+use crate::scheduler::journal::recovery::{ColdHosts, Recovered};
+use crate::scheduler::partition::eviction::{self, Departure};
+use crate::scheduler::partition::rotation::{Call, Cause};
+use crate::scheduler::partition::table::Need;
+use crate::store::inbox::for_each_message;
+
+/// One commit hands over at most so many partitions, and stops after so many hosts. That bounds its size.
+const PARTITIONS_AT_ONCE: usize = 64;
+const HOSTS_AT_ONCE: usize = 8192;
+
+impl Scheduler {
+    // Between nodes.
+
+    /// Takes on partitions that have been read back. Their cold hosts stay cold.
+    pub(crate) fn adopt(&mut self, recovered: Recovered, terms: Handover, now: Timestamp) {
+        let Recovered { writer, partitions, hosts, usage, journal, cold } = recovered;
+        partitions.iter().for_each(|&partition| self.wiring.ownership.hold(partition));
+        if self.wiring.journal.is_new_journal_of(writer) {
+            self.wiring.journal.resume(journal, terms.recovered_at, terms.distrust_before);
+            self.hosts.resume(hosts, usage, terms, &mut self.wiring, now);
+            self.cold = cold;
+        } else {
+            self.wiring.journal.note_adopted(&partitions);
+            self.hosts.adopt(hosts, usage, terms, &mut self.wiring, now);
+            self.cold.adopt(cold, terms.their_now, now);
+        }
+        for &id in partitions.iter().flat_map(|&partition| self.hosts.of_partition(partition)) {
+            self.lingering.note(self.hosts.get(id), now + self.hosts.settings().max_wait, now);
+        }
+        self.cold.note_recovery(&partitions, terms.recovered_at);
+        self.cold.reconsider(self.hosts.settings());
+        self.share_rate_cap(now);
+    }
+
+    /// Notes until when this node may grant leases, and until when they may last.
+    pub(crate) fn renew_claim(
+        &mut self,
+        grants_stop_at: Timestamp,
+        leases_end_at: Timestamp,
+        now: Timestamp,
+    ) {
+        // Leases that ran out meanwhile must not come back to life.
+        self.expire_leases(now);
+        self.wiring.ownership.renew(grants_stop_at, leases_end_at);
+    }
+
+    /// Notes that a partition is ours and is about to be read. `false` if it was ours already.
+    pub(crate) fn claim(&mut self, partition: Partition) -> bool {
+        self.wiring.ownership.claim(partition)
+    }
+
+    /// Starts to give up all partitions but `share`.
+    pub(crate) fn shed(&mut self, share: usize) {
+        self.wiring.ownership.shed(share);
+    }
+
+    /// For a node that has been evicted.
+    pub(crate) fn stop_grants(&mut self) {
+        self.wiring.ownership.stop_grants();
+    }
+
+    /// Gives up some of the partitions that are leaving and that have no request or read in flight.
+    pub(super) fn hand_over(&mut self, now: Timestamp) {
+        let mut is_in_use = [false; PARTITIONS];
+        let leased = self.leases().iter().map(|lease| self.hosts.get(lease.host).partition());
+        leased.chain(self.rotation.loading()).for_each(|partition| is_in_use[partition.index()] = true);
+        let quiet = self.wiring.ownership.leaving().filter(|partition| !is_in_use[partition.index()]);
+        let going: Vec<Partition> = quiet.take(PARTITIONS_AT_ONCE).collect();
+        let (is_large, hosts_before) = (self.evictor.is_large(&self.hosts, &self.cold), self.hosts.len());
+        for &partition in &going {
+            if hosts_before - self.hosts.len() < HOSTS_AT_ONCE {
+                self.give_up(partition, is_large, now);
+            }
+        }
+        if !going.is_empty() {
+            self.share_rate_cap(now);
+        }
+    }
+
+    /// The hosts of a small crawl are not made cold, so that the next owner reads them at once.
+    fn give_up(&mut self, partition: Partition, makes_cold: bool, now: Timestamp) {
+        let Self { hosts, cold, wiring, .. } = self;
+        let leaving = hosts.of_partition(partition).to_vec();
+        let next_work = leaving.iter().map(|&id| hosts.plan(id, &wiring.dispatch, now).awaited_at).min();
+        cold.drop_sieve(partition);
+        if makes_cold {
+            eviction::evict(hosts, cold, wiring, Departure { leaving, staying: Vec::new() }, now);
+        } else {
+            for id in leaving {
+                hosts.checkpoint(id, &mut wiring.journal);
+                hosts.evict(id, wiring, now);
+            }
+        }
+        let next_cold_work = cold.give_up(partition, &mut wiring.journal, hosts.settings());
+        wiring.ownership.give_up(partition);
+        let next_work = next_work.unwrap_or(Timestamp::MAX).min(next_cold_work);
+        wiring.journal.note_released(partition, time_until(next_work, now));
+    }
+
+    /// A node's part of the cap is its part of the partitions, so the parts never add up to more.
+    fn share_rate_cap(&mut self, now: Timestamp) {
+        let Some(rate) = self.settings().politeness.max_rate else { return };
+        let share = self.wiring.ownership.held().count() as f64 / PARTITIONS as f64;
+        self.wiring.dispatch.set_rate_cap(rate * share, &self.hosts.environment().limiter_clock, now);
+    }
+
+    // Between memory and the store.
+
+    /// Until [`unpin`](Self::unpin), none of the partition's hosts becomes cold.
+    pub(crate) fn pin(&mut self, partition: Partition, need: Need) {
+        self.cold.pin(partition, need);
+    }
+
+    pub(crate) fn unpin(&mut self, partition: Partition, need: Need) {
+        self.cold.unpin(partition, need);
+    }
+
+    /// Has all that arrives for the partition's unknown hosts wait in its inbox. Its hosts in memory stay there.
+    pub(super) fn close_to_new_hosts(&mut self, partition: Partition) {
+        if self.wiring.ownership.holds(partition) && eviction::may_close(&self.hosts, &self.cold, partition) {
+            let ids = self.hosts.of_partition(partition).iter();
+            let in_memory = ids.map(|&id| self.hosts.get(id).name().to_owned()).collect();
+            self.cold.open_inbox(partition, in_memory, &self.wiring.journal, self.hosts.settings());
+        }
+    }
+
+    /// For a copy that is wanted only for its figures: from now on it counts new hosts and their URLs, and keeps neither.
+    pub(crate) fn count_without_keeping(&mut self) {
+        for partition in self.wiring.ownership.held().collect::<Vec<_>>() {
+            self.cold.want_sieve(partition);
+            self.close_to_new_hosts(partition);
+        }
+    }
+
+    /// Whether hosts are over their budget, so that a commit should come before any more do.
+    pub(crate) fn is_short_of_room(&self) -> bool {
+        eviction::is_short_of_room(&self.hosts, &self.cold, &self.working_set, &self.wiring.dispatch)
+    }
+
+    pub(super) fn call_next_partition(&mut self, now: Timestamp) {
+        self.rotation.call_next(&self.hosts, &self.cold, &self.working_set, &self.wiring.dispatch, now);
+    }
+
+    pub(crate) fn has_partition_to_load(&self) -> bool {
+        self.rotation.next_call(&self.cold, self.settings()).is_some()
+    }
+
+    /// The partition whose cold hosts are to be read now. [`end_loading`](Self::end_loading) must follow.
+    pub(crate) fn begin_loading(&mut self) -> Option<Call> {
+        let call = self.rotation.next_call(&self.cold, self.hosts.settings())?;
+        self.rotation.begin(call);
+        Some(call)
+    }
+
+    /// Takes in a partition's cold hosts, which have been read with all the chunks of their inbox.
+    pub(crate) fn bring_back(&mut self, mut read: ColdHosts, cause: Cause, now: Timestamp) -> Result<()> {
+        let partition = read.partition;
+        // Once the first message has been acted on, there is no way back.
+        read.inbox.iter().try_for_each(|chunk| for_each_message(partition, chunk, |_| {}))?;
+        let is_behind = self.cold.is_behind_exclusion(partition, self.settings());
+        let terms = self.terms_of_return(partition, now);
+        let keeps_its_place = cause == Cause::FullInbox;
+        read.inbox.push(self.cold.remove(partition, keeps_its_place, &mut self.wiring.journal));
+        self.cold.reconsider(self.hosts.settings());
+        self.evictor.note_return(partition, !keeps_its_place);
+        // Without this, a host that the inbox makes would count as sorted by an exclusion that came after its URLs.
+        let exclusion = is_behind.then(|| self.hosts.replace_exclusion(None));
+        let hosts_before = self.hosts.len();
+        let taken = self.take_in(read, terms, None, now);
+        self.working_set.note_return(hosts_before, self.hosts.len());
+        if let Some(exclusion) = exclusion {
+            self.hosts.replace_exclusion(exclusion);
+            self.hosts
+                .of_partition(partition)
+                .iter()
+                .for_each(|&id| self.hosts.refile(id, &mut self.wiring, now));
+        }
+        taken
+    }
+
+    pub(crate) fn stop_cold_hosts(&mut self, partition: Partition, damage: &Error) {
+        self.cold.stop_for_damage(partition, damage, self.hosts.settings());
+    }
+
+    pub(crate) fn end_loading(&mut self, partition: Partition, now: Timestamp) {
+        let ids = self.hosts.of_partition(partition);
+        let busy = ids.iter().filter(|&&id| self.wiring.dispatch.has_work_soon(id, now)).count();
+        self.rotation.end(busy, ids.len() - busy, &self.working_set, now);
+    }
+
+    pub(crate) fn terms_of_return(&self, partition: Partition, now: Timestamp) -> Handover {
+        self.cold.terms_of_return(partition, self.journal().distrust_before(), now)
+    }
+
+    /// Makes a [blank](Self::blank) scheduler a copy of some cold hosts. With `only`, no other host gets its URLs.
+    pub(crate) fn copy_cold_hosts(
+        &mut self,
+        read: ColdHosts,
+        terms: Handover,
+        only: Option<&str>,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.wiring.ownership.hold(read.partition);
+        self.take_in(read, terms, only, now)
+    }
+
+    fn take_in(
+        &mut self,
+        read: ColdHosts,
+        terms: Handover,
+        only: Option<&str>,
+        now: Timestamp,
+    ) -> Result<()> {
+        let ColdHosts { partition, hosts, usage, inbox } = read;
+        self.hosts.bring_back(hosts, usage, terms, &mut self.wiring, now);
+        let mut act = |message: Message<'_>| match message {
+            Message::Arrival(arrival) if only.is_some_and(|name| name != arrival.host) => {}
+            message => self.act_on(partition, message, now),
+        };
+        inbox.iter().try_for_each(|chunk| for_each_message(partition, chunk, &mut act))
+    }
+}

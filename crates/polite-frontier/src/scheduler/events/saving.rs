@@ -1,0 +1,108 @@
+//! What goes to the store, and what comes back from it for hosts in memory.
+
+use robots_policy::Timestamp;
+
+use crate::clock::Reading;
+use crate::error::Result;
+use crate::format::key::Key;
+use crate::scheduler::Scheduler;
+use crate::scheduler::dispatch::seat::Place;
+use crate::scheduler::host::hops::{self, Shortcut};
+use crate::scheduler::journal::checkpoint::{self, Cut};
+use crate::scheduler::partition::eviction::spill_marks;
+use crate::scheduler::reads::{Read, Wanted};
+use crate::store::batch::Batch;
+
+impl Scheduler {
+    /// Puts a record of the whole crawl in the next commit.
+    pub(crate) fn put(&mut self, key: Key, value: Vec<u8>) {
+        self.wiring.journal.write(key, Some(value));
+    }
+
+    /// Puts a note in the next commit to a cluster, whose store gives it its number.
+    pub(crate) fn share_note(&mut self, note: &[u8]) {
+        self.wiring.journal.share_note(note);
+    }
+
+    /// Makes a commit due, even if nothing has changed.
+    pub(crate) fn request_commit(&mut self) {
+        self.wiring.journal.request_header();
+    }
+
+    /// Takes all that has changed, for one atomic commit. `at_rest` promises that no grant will follow.
+    pub(crate) fn take_batch(&mut self, time: Reading, at_rest: bool) -> Option<Batch> {
+        if self.wiring.ownership.is_changing() {
+            self.expire_leases(time.now);
+            self.hand_over(time.now);
+        }
+        let batch = self.wiring.journal.has_changes().then(|| self.cut(time, at_rest));
+        self.hosts.drop_heads();
+        batch
+    }
+
+    fn cut(&mut self, time: Reading, at_rest: bool) -> Batch {
+        let Self { hosts, cold, working_set, evictor, wiring, .. } = self;
+        spill_marks(hosts, cold);
+        let cut = Cut {
+            time,
+            at_rest,
+            excess_of_hosts: evictor.run(hosts, cold, working_set, wiring, time.now),
+            empties_inbox_tails: evictor.is_closing(),
+            longest_journal: working_set.longest_journal(),
+        };
+        checkpoint::cut(hosts, cold, &mut wiring.journal, cut)
+    }
+
+    /// Before a clean stop on one machine, has the next commit write some of what would slow the next start. Returns
+    /// whether there was any. A commit must follow each call, before any other change.
+    pub(crate) fn prepare_to_stop(&mut self) -> bool {
+        self.request_commit();
+        self.evictor.close(&self.hosts, &self.cold)
+            || checkpoint::shorten_journal(&self.hosts, &mut self.wiring.journal)
+    }
+
+    /// The store has the batch last taken.
+    pub(crate) fn committed(&mut self, now: Timestamp) {
+        self.hosts.confirm_commit(&mut self.wiring, now);
+    }
+
+    pub(crate) fn wants_reads(&self) -> bool {
+        self.reads.has_requests()
+    }
+
+    /// They must be read after the batch taken with them is committed, and delivered before the next is taken.
+    pub(crate) fn take_reads(&mut self) -> Vec<Read> {
+        self.reads.take()
+    }
+
+    /// A value that is damaged or missing stops its host.
+    pub(crate) fn deliver(&mut self, read: &Read, value: Result<Vec<u8>>, now: Timestamp) {
+        self.reads.count_delivered();
+        if self.wiring.dispatch.place(read.host) != Place::Loading {
+            return;
+        }
+        if read.is_still_wanted(self.hosts.get(read.host))
+            && let Err(damage) = value.and_then(|value| self.take_value(read, value, now))
+        {
+            self.hosts.stop_for_damage(read.host, &damage);
+        }
+        self.hosts.disengage(read.host, &mut self.wiring, now);
+    }
+
+    fn take_value(&mut self, read: &Read, value: Vec<u8>, now: Timestamp) -> Result<()> {
+        let is_usable = match read.wanted {
+            Wanted::Rules(_, digest) => {
+                self.rules.insert(digest, &value);
+                true
+            }
+            Wanted::Copy(lane, digest) => {
+                if hops::shortcut(self.hosts.get(read.host), lane, now) == Some(Shortcut::Copy(digest)) {
+                    self.bypass_hop(read.host, lane, &value, now);
+                }
+                true
+            }
+            Wanted::Front(lane) => self.hosts.load_head(read.host, lane, value),
+        };
+        if is_usable { Ok(()) } else { Err(read.key.damaged("it does not hold the queue's entries")) }
+    }
+}

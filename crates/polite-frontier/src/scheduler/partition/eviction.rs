@@ -1,0 +1,287 @@
+//! Choosing which hosts leave memory.
+//!
+//! Those with nothing to do soon go first. If that is not enough, the partition that has been in memory longest gives
+//! up its busy hosts too, and so partitions take turns. A domain's hosts go or stay together, since they share limits.
+//!
+//! Before the crawl begins, hosts also leave rather than be written again and again with a few URLs each.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use hashbrown::HashSet;
+use robots_policy::Timestamp;
+
+use super::sieve::MOST_MARKS;
+use super::table::{ColdTable, Leaving};
+use super::working_set::WorkingSet;
+use crate::format::key::{PARTITIONS, Partition};
+use crate::scheduler::dispatch::turns::Dispatch;
+use crate::scheduler::host::id::HostId;
+use crate::scheduler::hosts::table::{HostTable, Wiring};
+use crate::scheduler::journal::Journal;
+use crate::scheduler::journal::checkpoint;
+use crate::scheduler::settings::BYTES_PER_HOST;
+
+/// About so many hosts are looked at for one commit, which holds the lock meanwhile.
+const HOSTS_AT_ONCE: usize = 2048;
+/// The next search waits this long for each host that was looked at in vain.
+const WAIT_FOR_EACH_STAYING: Duration = Duration::from_micros(5);
+/// A crawl with more hosts in memory hands them over as cold ones, so that nobody has to read them all.
+const MOST_HOSTS_OF_A_SMALL_NODE: usize = 4096;
+/// The partitions that came back last keep their busy hosts, so that each is served before it leaves.
+const SPARED: usize = 2;
+/// A partition with more hosts, and over a quarter of their memory, would take too long to read back each time that it
+/// is due. It stays, outside the budget.
+const MANY_HOSTS: usize = 1 << 16;
+/// A smaller chunk costs much disk and time for each of its URLs.
+const WORTHWHILE_CHUNK: usize = 4 << 10;
+
+/// Which hosts are to leave.
+#[derive(Clone, Copy, PartialEq)]
+enum Pressure {
+    /// Those with nothing to do soon.
+    Mild,
+    /// Busy ones too.
+    Severe,
+    /// All, since the crawl is closing.
+    Closing,
+}
+
+/// The hosts in memory of one partition, parted.
+pub(crate) struct Departure {
+    pub(crate) leaving: Vec<HostId>,
+    pub(crate) staying: Vec<HostId>,
+}
+
+pub(crate) struct Evictor {
+    /// The one that has been in memory longest is first.
+    by_age: VecDeque<Partition>,
+    spared: VecDeque<Partition>,
+    /// Goes round the partitions under mild pressure, and once at closing.
+    hand: usize,
+    /// No lease has been asked for in this run, and it is not ending.
+    is_only_adding: bool,
+    is_closing: bool,
+    has_been_large: bool,
+    next_search: Timestamp,
+}
+
+impl Default for Evictor {
+    fn default() -> Self {
+        Self {
+            by_age: Partition::all().collect(),
+            spared: VecDeque::new(),
+            hand: 0,
+            is_only_adding: true,
+            is_closing: false,
+            has_been_large: false,
+            next_search: Timestamp::ZERO,
+        }
+    }
+}
+
+fn is_too_large(hosts: &HostTable, partition: Partition) -> bool {
+    hosts.of_partition(partition).len() > MANY_HOSTS.max(hosts.settings().memory.hosts / BYTES_PER_HOST / 4)
+}
+
+/// Whether a partition that has no inbox may be given one.
+pub(crate) fn may_close(hosts: &HostTable, cold: &ColdTable, partition: Partition) -> bool {
+    cold.record(partition).is_none() && !cold.is_pinned(partition) && !is_too_large(hosts, partition)
+}
+
+/// Whether the next commit will make busy hosts leave.
+pub(crate) fn is_short_of_room(
+    hosts: &HostTable,
+    cold: &ColdTable,
+    working_set: &WorkingSet,
+    dispatch: &Dispatch,
+) -> bool {
+    excess(hosts, cold, 8) > 0 || working_set.has_too_many_busy(hosts.len(), dispatch)
+}
+
+/// The bytes that hosts and marks take, and the most that they may.
+pub(super) fn memory_use(hosts: &HostTable, cold: &ColdTable) -> (usize, usize) {
+    let shares = hosts.settings().memory;
+    let used = hosts.len() * BYTES_PER_HOST + hosts.usage().marks.total() + cold.sieve_bytes().total();
+    (used, shares.hosts + shares.marks)
+}
+
+/// Keeps the marks of large hosts and of sieves within their share. If both want more, each has half.
+pub(crate) fn spill_marks(hosts: &mut HostTable, cold: &mut ColdTable) {
+    let share = hosts.settings().memory.marks;
+    hosts.spill_marks(share - cold.sieve_bytes().spillable().min(share / 2));
+    cold.spill_sieves(share - hosts.usage().marks.spillable(), hosts.settings());
+}
+
+/// How many bytes hosts are over `eighths` eighths of their budget.
+fn excess(hosts: &HostTable, cold: &ColdTable, eighths: usize) -> usize {
+    let (used, budget) = memory_use(hosts, cold);
+    let excess = used.saturating_sub(budget / 8 * eighths);
+    if excess == 0 || hosts.len() <= MANY_HOSTS {
+        return excess;
+    }
+    let too_large = Partition::all().filter(|&partition| is_too_large(hosts, partition));
+    excess.saturating_sub(too_large.map(|it| hosts.of_partition(it).len() * BYTES_PER_HOST).sum())
+}
+
+/// Whether hosts are about to be written with a few URLs each, which an inbox would write in large chunks.
+fn are_queues_spread_thin(hosts: &HostTable, cold: &ColdTable, journal: &Journal) -> bool {
+    hosts.len() > HOSTS_AT_ONCE
+        && hosts.usage().tails() < hosts.len() * WORTHWHILE_CHUNK
+        && checkpoint::are_hosts_due(hosts, cold, journal)
+}
+
+impl Evictor {
+    pub(crate) fn note_crawling(&mut self) {
+        self.is_only_adding = false;
+    }
+
+    /// A partition that has come back only to act on its inbox is the first to leave.
+    pub(crate) fn note_return(&mut self, partition: Partition, is_to_stay: bool) {
+        self.by_age.retain(|&other| other != partition);
+        if !is_to_stay {
+            return self.by_age.push_front(partition);
+        }
+        self.by_age.push_back(partition);
+        self.spared.push_back(partition);
+        self.spared.drain(..self.spared.len().saturating_sub(SPARED));
+    }
+
+    /// Whether a node's hosts are to be cold when they are handed over. Once they are, that holds for the rest of them.
+    pub(crate) fn is_large(&mut self, hosts: &HostTable, cold: &ColdTable) -> bool {
+        self.has_been_large |= !cold.is_empty() || hosts.len() > MOST_HOSTS_OF_A_SMALL_NODE;
+        self.has_been_large
+    }
+
+    /// Has the next commits evict every host of a crawl that is large, so that it opens at once. Returns whether
+    /// more commits are needed for that.
+    pub(crate) fn close(&mut self, hosts: &HostTable, cold: &ColdTable) -> bool {
+        self.is_only_adding = false;
+        let is_large =
+            !cold.is_empty() || excess(hosts, cold, 2) > 0 || hosts.settings().spill_file.is_used();
+        if is_large && !self.is_closing {
+            (self.is_closing, self.hand) = (true, 0);
+        }
+        self.is_closing && self.hand < PARTITIONS
+    }
+
+    pub(crate) fn is_closing(&self) -> bool {
+        self.is_closing
+    }
+
+    /// Evicts some hosts, if that is called for. The commit must then be cut, with no other change between.
+    /// Returns by how many bytes they are still over their budget, if more evictions would help.
+    pub(crate) fn run(
+        &mut self,
+        hosts: &mut HostTable,
+        cold: &mut ColdTable,
+        working_set: &WorkingSet,
+        wiring: &mut Wiring,
+        now: Timestamp,
+    ) -> usize {
+        let (mut looked_at, mut evicted) = (0, 0);
+        for _ in 0..PARTITIONS {
+            let Some((partition, pressure)) = self.next(hosts, cold, working_set, wiring, now) else { break };
+            if cold.is_pinned(partition) || pressure != Pressure::Closing && is_too_large(hosts, partition) {
+                continue;
+            }
+            if pressure == Pressure::Closing {
+                cold.drop_sieve(partition);
+            }
+            looked_at += hosts.of_partition(partition).len();
+            let departure = choose(hosts, wiring, partition, pressure, now);
+            evicted += departure.leaving.len();
+            evict(hosts, cold, wiring, departure, now);
+            if looked_at >= HOSTS_AT_ONCE {
+                break;
+            }
+        }
+        if looked_at > 0 {
+            self.next_search = now + WAIT_FOR_EACH_STAYING * (looked_at - evicted) as u32;
+        }
+        if evicted > 0 { excess(hosts, cold, 8) } else { 0 }
+    }
+
+    fn next(
+        &mut self,
+        hosts: &HostTable,
+        cold: &ColdTable,
+        working_set: &WorkingSet,
+        wiring: &Wiring,
+        now: Timestamp,
+    ) -> Option<(Partition, Pressure)> {
+        let at_hand = Partition(self.hand as u16);
+        if self.is_closing {
+            let is_done = self.hand == PARTITIONS;
+            self.hand += usize::from(!is_done);
+            return (!is_done).then_some((at_hand, Pressure::Closing));
+        }
+        if now < self.next_search {
+            return None;
+        }
+        let is_severe = is_short_of_room(hosts, cold, working_set, &wiring.dispatch)
+            || self.is_only_adding && are_queues_spread_thin(hosts, cold, &wiring.journal);
+        if !is_severe {
+            if excess(hosts, cold, 7) == 0 && !working_set.has_too_many(hosts.len()) {
+                return None;
+            }
+            self.hand = (self.hand + 1) % PARTITIONS;
+            return Some((at_hand, Pressure::Mild));
+        }
+        self.by_age.rotate_left(1);
+        let oldest = *self.by_age.back()?;
+        Some((oldest, if self.spared.contains(&oldest) { Pressure::Mild } else { Pressure::Severe }))
+    }
+}
+
+/// Parts a partition's hosts into those that leave and those that stay.
+fn choose(
+    hosts: &HostTable,
+    wiring: &Wiring,
+    partition: Partition,
+    pressure: Pressure,
+    now: Timestamp,
+) -> Departure {
+    let (dispatch, ids) = (&wiring.dispatch, hosts.of_partition(partition));
+    let must_stay = |&id: &HostId| {
+        let (host, is_busy) = (hosts.get(id), dispatch.has_work_soon(id, now));
+        let is_awaited_here = dispatch.leases().has_late_request(id) || host.has_notice_out();
+        let is_worth_keeping =
+            host.marks().len() > MOST_MARKS || (is_busy || host.awaits_a_hop()) && host.has_unused_copy();
+        dispatch.is_engaged(id)
+            || host.is_damaged()
+            || match pressure {
+                Pressure::Mild => is_awaited_here || is_worth_keeping || is_busy,
+                Pressure::Severe => is_awaited_here || is_worth_keeping,
+                Pressure::Closing => false,
+            }
+    };
+    let staying: HashSet<_> =
+        ids.iter().filter(|id| must_stay(id)).map(|&id| dispatch.domain_id(id)).collect();
+    let (staying, leaving) = ids.iter().partition(|&&id| staying.contains(&dispatch.domain_id(id)));
+    Departure { leaving, staying }
+}
+
+/// Makes hosts cold. The commit must then be cut, with no other change between.
+pub(crate) fn evict(
+    hosts: &mut HostTable,
+    cold: &mut ColdTable,
+    wiring: &mut Wiring,
+    Departure { leaving, staying }: Departure,
+    now: Timestamp,
+) {
+    let Some(partition) = leaving.first().map(|&id| hosts.get(id).partition()) else { return };
+    let describe = |&id: &HostId| Leaving {
+        host: hosts.get(id),
+        plan: hosts.plan(id, &wiring.dispatch, now),
+        outlook: hosts.outlook(id, &wiring.dispatch, now),
+    };
+    let in_memory = staying.iter().map(|&id| hosts.get(id).name().to_owned()).collect();
+    cold.open_inbox(partition, in_memory, &wiring.journal, hosts.settings());
+    let clock = cold.take_on(partition, leaving.iter().map(describe), hosts.environment(), now);
+    for id in leaving {
+        hosts.put_on_clock(id, clock);
+        hosts.checkpoint(id, &mut wiring.journal);
+        hosts.evict(id, wiring, now);
+    }
+}
