@@ -15,7 +15,11 @@ WEEK = 7 * 24 * 3600
 HOSTS = 25
 PHONE, DESK = 360, 1280
 # The browser asks for nothing by itself, and could resolve no name if it did.
-QUIET = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+]
 
 
 def time(seconds: float) -> str:
@@ -23,16 +27,34 @@ def time(seconds: float) -> str:
 
 
 def request(host: str, seconds: float, **fields: object) -> dict[str, object]:
-    line = {"url": f"https://{host}/{'long-' * 30}{seconds}", "start": time(seconds), "end": time(seconds + 0.2)}
+    line = {
+        "url": f"https://{host}/{'long-' * 30}{seconds}",
+        "start": time(seconds),
+        "end": time(seconds + 0.2),
+    }
     identity = {"agent": "mybot", "user_agent": "mybot (+me@example.org)", "contact": "me@example.org"}
-    return {**line, **identity, "status": 200, "bytes": 9000, "delay": 2.0, "crawl_delay": 2.0, "pauses": [], **fields}
+    return {
+        **line,
+        **identity,
+        "status": 200,
+        "bytes": 9000,
+        "delay": 2.0,
+        "crawl_delay": 2.0,
+        "pauses": [],
+        **fields,
+    }
 
 
 def week() -> Iterator[dict[str, object]]:
     for seconds in range(0, WEEK, 10):
         host = f"host{seconds // 10 % HOSTS}.example"
         if seconds % 100_000 == 0:
-            yield request(host, seconds, status=429, pauses=[{"host": host, "cause": "retry_after", "until": time(seconds + 120)}])
+            yield request(
+                host,
+                seconds,
+                status=429,
+                pauses=[{"host": host, "cause": "retry_after", "until": time(seconds + 120)}],
+            )
         else:
             yield request(host, seconds)
     yield request("host24.example", WEEK)
@@ -62,7 +84,9 @@ def check(browser: Browser, report: Path, says: str) -> None:
     text = printed_text(page, report.with_suffix(".pdf"))
     legends = page.locator(".legend li", has_text="gap before a request").count()
     require(text.count("gap before a request") == legends, f"{report.name} prints without some sections")
-    keys = page.eval_on_selector_all(".legend i", "keys => keys.map(key => getComputedStyle(key).borderLeftWidth)")
+    keys = page.eval_on_selector_all(
+        ".legend i", "keys => keys.map(key => getComputedStyle(key).borderLeftWidth)"
+    )
     require("0px" not in keys, f"{report.name} has a legend that needs backgrounds to be printed")
 
     page.evaluate("document.querySelectorAll('details').forEach(section => section.open = true)")

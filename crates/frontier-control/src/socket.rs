@@ -43,6 +43,7 @@ pub async fn connect(folder: &Path) -> io::Result<UnixStream> {
 pub struct Server {
     control: PathBuf,
     task: tokio::task::JoinHandle<()>,
+    process: u32,
 }
 
 impl Server {
@@ -60,14 +61,17 @@ impl Server {
                 }
             }
         });
-        Ok(Self { control, task })
+        Ok(Self { control, task, process: std::process::id() })
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.task.abort();
-        let _ = fs::remove_dir_all(&self.control);
+        // The copy in a forked child must leave its parent's socket alone.
+        if self.process == std::process::id() {
+            self.task.abort();
+            let _ = fs::remove_dir_all(&self.control);
+        }
     }
 }
 

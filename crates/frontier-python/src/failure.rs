@@ -12,6 +12,7 @@ pyo3::import_exception!(polite_frontier._errors, StateError);
 pyo3::import_exception!(polite_frontier._errors, StateInUseError);
 pyo3::import_exception!(polite_frontier._errors, NotACrawlError);
 pyo3::import_exception!(polite_frontier._errors, ClosedError);
+pyo3::import_exception!(polite_frontier._errors, NoTurnError);
 
 /// The exception for an error of the frontier or the crawler. Making it needs no GIL.
 pub(crate) fn exception(error: impl Into<anyhow::Error>) -> PyErr {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use frontier_control::query::{self, Crawl};
 use frontier_control::socket::Server;
@@ -11,7 +12,7 @@ use futures::future::try_join_all;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-use polite_frontier::UrlState;
+use polite_frontier::{UrlReport, UrlState};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use serde_json::Value;
@@ -23,6 +24,7 @@ use crate::notices::Notices;
 use crate::options::{self, Argument};
 use crate::request::{requests, tally};
 use crate::runtime::Runtime;
+use crate::turn::Turn;
 
 /// A part of a listing has up to this many reports.
 const LISTED_AT_ONCE: usize = 1024;
@@ -32,6 +34,7 @@ pub(crate) struct Frontier {
     runtime: Runtime,
     inner: polite_frontier::Frontier,
     server: Mutex<Option<Server>>,
+    may_look_up: Arc<AtomicBool>,
     #[pyo3(get)]
     is_cluster: bool,
 }
@@ -42,7 +45,8 @@ pub(crate) fn open_frontier(
     state: Option<PathBuf>,
     options: &Bound<'_, PyDict>,
 ) -> PyResult<Call> {
-    let (builder, state) = (options::frontier(agent, options)?, options::state(state)?);
+    let may_look_up = Arc::new(AtomicBool::new(true));
+    let (builder, state) = (options::frontier(agent, options, &may_look_up)?, options::state(state)?);
     let runtime = Runtime::of_this_process()?;
     Ok(Call::new(&runtime.clone(), async move {
         let opened = match &state {
@@ -50,7 +54,8 @@ pub(crate) fn open_frontier(
             Some(State::Folder(folder)) => builder.open(folder).await,
             Some(State::Database(url)) => builder.connect(url).await,
         };
-        Ok(Frontier::new(runtime, Crawl::Frontier(opened.map_err(exception)?), state.as_ref()))
+        let crawl = Crawl::Frontier(opened.map_err(exception)?);
+        Ok(Frontier { may_look_up, ..Frontier::new(runtime, crawl, state.as_ref()) })
     }))
 }
 
@@ -72,6 +77,7 @@ impl Frontier {
             runtime,
             inner,
             server: Mutex::new(server),
+            may_look_up: Arc::default(),
             is_cluster: matches!(state, Some(State::Database(_))),
         }
     }
@@ -124,6 +130,32 @@ impl Frontier {
         })
     }
 
+    fn turn(
+        &self,
+        url: &str,
+        longest_wait: Option<Bound<'_, PyAny>>,
+        lease_time: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<Turn> {
+        let mut turn = self.runtime.enter(|_| Ok(self.inner.turn(url)))?;
+        if let Some(wait) = longest_wait {
+            turn = turn.longest_wait(Argument::new("longest_wait", wait).duration()?);
+        }
+        if let Some(time) = lease_time {
+            turn = turn.lease_time(Argument::new("lease_time", time).duration()?);
+        }
+        Ok(Turn::new(self.runtime.clone(), self.inner.agent().clone(), turn))
+    }
+
+    #[getter]
+    fn agent(&self) -> &str {
+        self.inner.agent().name()
+    }
+
+    /// From now on, `resolve_hosts` looks no name up.
+    fn stop_lookups(&self) {
+        self.may_look_up.store(false, Ordering::Relaxed);
+    }
+
     fn notices(&self) -> PyResult<Notices> {
         self.runtime.enter(|_| Ok(Notices::new(self.runtime.clone(), &self.inner)))
     }
@@ -161,6 +193,13 @@ impl Frontier {
         let selection = query::Listing { states, host, json: true }.selection();
         self.runtime
             .enter(|_| Ok(self.listing(self.inner.urls(selection).map_ok(|url| json::url(&url)).boxed())))
+    }
+
+    /// The URL and the data, as text, of each queued URL of one host.
+    fn queued_data(&self, host: String) -> PyResult<Listing> {
+        let selection = query::Listing { states: vec![UrlState::Queued], host: Some(host), json: true }.selection();
+        let pair = |url: UrlReport| serde_json::json!([url.url, String::from_utf8_lossy(&url.data)]);
+        self.runtime.enter(|_| Ok(self.listing(self.inner.urls(selection).map_ok(pair).boxed())))
     }
 
     fn pause(&self, host: String, duration: Bound<'_, PyAny>) -> PyResult<Call> {

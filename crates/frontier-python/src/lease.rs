@@ -1,10 +1,9 @@
 //! Permission for one request.
 
-use futures::future::Either;
-use futures::{FutureExt, TryFutureExt};
+use futures::FutureExt;
 use http::header::CONTENT_TYPE;
 use parking_lot::Mutex;
-use polite_frontier::{ErrorKind, Lease as Held};
+use polite_frontier::{ErrorKind, Lease as Held, Saving};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 use robots_policy::Agent;
@@ -12,9 +11,11 @@ use url::Url;
 
 use crate::call::Call;
 use crate::failure::{ClosedError, exception, guarded, invalid};
+use crate::options::Argument;
 use crate::reply::{Headers, Reply, header_map};
 use crate::request::requests;
 use crate::runtime::Runtime;
+use crate::unsettled::Unsettled;
 
 #[pyclass(frozen, module = "polite_frontier._native")]
 pub(crate) struct Lease {
@@ -25,6 +26,11 @@ pub(crate) struct Lease {
     target: Url,
     #[pyo3(get)]
     is_robots: bool,
+    /// The robots.txt that it is a request for, if it is one.
+    #[pyo3(get)]
+    robots_url: String,
+    #[pyo3(get)]
+    tries: u8,
     #[pyo3(get)]
     depth: u32,
     #[pyo3(get)]
@@ -44,14 +50,19 @@ impl Lease {
             held: Mutex::default(),
             target: held.url().clone(),
             is_robots: true,
+            robots_url: String::new(),
+            tries: 0,
             depth: 0,
             priority: 0,
             data: Vec::new(),
             headers: Vec::new(),
         };
+        if let Held::Robots(robots) = &held {
+            lease.robots_url = robots.robots_url().to_string();
+        }
         if let Held::Page(page) = &held {
             (lease.is_robots, lease.depth, lease.priority) = (false, page.depth(), page.priority());
-            lease.data = page.data().to_vec();
+            (lease.data, lease.tries) = (page.data().to_vec(), page.tries());
             for (name, value) in &page.conditional_headers() {
                 lease.headers.push((name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
             }
@@ -59,26 +70,32 @@ impl Lease {
         Self { held: Mutex::new(Some(held)), ..lease }
     }
 
-    /// Ends the lease at the call. The result waits until that is saved.
-    fn end<F>(&self, py: Python<'_>, how: impl FnOnce(Held) -> F + Send) -> PyResult<Call>
-    where
-        F: Future<Output = Result<(), polite_frontier::Error>> + Send + 'static,
-    {
+    fn take(&self) -> PyResult<Held> {
+        self.held.lock().take().ok_or_else(|| ClosedError::new_err("the lease has already ended"))
+    }
+
+    /// Ends the lease at the call. The result waits until that is saved, and says whether it was in time.
+    fn end(&self, py: Python<'_>, how: impl FnOnce(Held) -> Saving + Send) -> PyResult<Call> {
         let url = self.target.clone();
-        let explain = move |error: polite_frontier::Error| match error.kind() {
-            ErrorKind::FollowedRedirect => invalid(format_args!(
-                "the response for {url} came from another URL, which was neither checked nor paced; \
-                 turn your client's redirects off, and the frontier will follow them"
-            )),
-            _ => exception(error),
-        };
         py.detach(|| {
             self.runtime.enter(|_| {
-                let held = self.held.lock().take();
-                let held = held.ok_or_else(|| ClosedError::new_err("the lease has already ended"))?;
-                Ok(Call::new(&self.runtime, how(held).map_err(explain)))
+                let saving = how(self.take()?);
+                let is_in_time = !saving.is_late();
+                let saved =
+                    async move { saving.await.map(|()| is_in_time).map_err(|error| explain(error, &url)) };
+                Ok(Call::new(&self.runtime, saved))
             })
         })
+    }
+}
+
+fn explain(error: polite_frontier::Error, url: &Url) -> PyErr {
+    match error.kind() {
+        ErrorKind::FollowedRedirect => invalid(format_args!(
+            "the response for {url} came from another URL, which was neither checked nor paced; \
+             turn your client's redirects off, and the frontier will follow them"
+        )),
+        _ => exception(error),
     }
 }
 
@@ -124,18 +141,42 @@ impl Lease {
     ) -> PyResult<Call> {
         let (reply, mut links) = (reply.0.clone(), requests(links)?);
         self.end(py, |held| match held {
-            Held::Robots(lease) => Either::Left(lease.finish(reply)),
+            Held::Robots(lease) => lease.finish(reply),
             Held::Page(lease) => {
                 if follows_redirect {
                     // First, so that a plain link to the same URL cannot take its place and its count of hops.
                     links.splice(..0, lease.redirect(&reply));
                 }
-                Either::Right(lease.finish(reply, links))
+                lease.finish(reply, links)
             }
         })
     }
 
     fn release(&self, py: Python<'_>) -> PyResult<Call> {
-        self.end(py, |held| held.release().boxed())
+        self.end(py, Held::release)
+    }
+
+    /// `None` if nothing is left to settle.
+    fn end_request(
+        &self,
+        py: Python<'_>,
+        reply: &Reply,
+        follows_redirect: bool,
+    ) -> PyResult<Option<Unsettled>> {
+        let reply = reply.0.clone();
+        let end = || match self.take()? {
+            Held::Robots(lease) => Ok(lease.finish(reply).now_or_never().transpose().map(|_| None)),
+            Held::Page(lease) => {
+                let redirect = lease.redirect(&reply).filter(|_| follows_redirect);
+                let hold = |page| Unsettled::new(self.runtime.clone(), page, redirect);
+                Ok(lease.end_request(reply).map(|page| page.map(hold)))
+            }
+        };
+        py.detach(|| self.runtime.enter(|_| end()))?.map_err(|error| explain(error, &self.target))
+    }
+
+    fn renew(&self, time: Bound<'_, PyAny>) -> PyResult<bool> {
+        let time = Argument::new("time", time).duration()?;
+        self.runtime.enter(|_| Ok(self.held.lock().as_ref().is_some_and(|held| held.renew(time))))
     }
 }

@@ -18,6 +18,8 @@ mod reply;
 mod request;
 mod robots;
 mod runtime;
+mod turn;
+mod unsettled;
 
 use pyo3::prelude::*;
 
@@ -36,8 +38,10 @@ mod _native {
         options::seconds_of,
         page::Page,
         reply::Reply,
-        request::normal_url,
+        request::{leads_inward, normal_url},
         robots::{Rules, Verdict, agent_of, lint},
+        turn::Turn,
+        unsettled::Unsettled,
     };
 
     #[pymodule_init]

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use frontier_control::duration::duration_or_forever;
@@ -134,18 +136,28 @@ fn shared<'py>(
     Ok((builder, others))
 }
 
-async fn ask_the_system(host: String) -> Option<IpAddr> {
+async fn ask_the_system(host: String, may_look_up: Arc<AtomicBool>) -> Option<IpAddr> {
+    if !may_look_up.load(Ordering::Relaxed) {
+        return None;
+    }
     // The least, so that a host whose answers come in any order stays in one group.
     tokio::net::lookup_host((host, 0)).await.ok()?.map(|address| address.ip()).min()
 }
 
-pub(crate) fn frontier(agent: &str, options: &Bound<'_, PyDict>) -> PyResult<polite_frontier::Builder> {
+pub(crate) fn frontier(
+    agent: &str,
+    options: &Bound<'_, PyDict>,
+    may_look_up: &Arc<AtomicBool>,
+) -> PyResult<polite_frontier::Builder> {
     let (builder, others) = shared(agent, options)?;
     others.iter().try_fold(builder, |builder, it| {
         Ok(match &*it.name {
             "max_in_flight" => builder.max_in_flight(it.count()?),
             "avoid_traps" => builder.avoid_traps(it.flag()?),
-            "resolve_hosts" if it.flag()? => builder.resolver(ask_the_system),
+            "resolve_hosts" if it.flag()? => {
+                let may_look_up = may_look_up.clone();
+                builder.resolver(move |host| ask_the_system(host, may_look_up.clone()))
+            }
             "resolve_hosts" => builder,
             _ => return Err(it.unknown()),
         })

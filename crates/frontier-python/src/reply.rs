@@ -55,6 +55,17 @@ impl Reply {
         Self(self.0.clone().body(body))
     }
 
+    /// Marks it as a bot challenge if this decoded body is one.
+    fn with_page(&self, body: &[u8]) -> Self {
+        let status = self.0.status().and_then(|status| StatusCode::from_u16(status).ok());
+        let is_challenge = status.is_some_and(|status| polite_crawler::is_challenge(status, body));
+        Self(if is_challenge { self.0.clone().challenged() } else { self.0.clone() })
+    }
+
+    fn drop_data(&self) -> Self {
+        Self(self.0.clone().drop_data())
+    }
+
     fn broke_off(&self, reason: &str) -> Self {
         Self(self.0.clone().broke_off(reason))
     }

@@ -2,12 +2,15 @@
 
 use std::time::{Duration, SystemTime};
 
+use polite_crawler::{is_public, names_a_private_address};
 use polite_frontier::{Added, Request};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyList, PyString};
 
+use crate::call::Call;
 use crate::failure::{guarded, invalid};
+use crate::runtime::Runtime;
 
 /// `_request.Entry`, whose values Python has checked.
 #[derive(FromPyObject)]
@@ -64,6 +67,21 @@ pub(crate) type Tally = (u64, u64, u64, Vec<(usize, String)>);
 pub(crate) fn tally(added: Added) -> Tally {
     let refused = added.refused.iter().map(|(position, why)| (*position, why.to_string())).collect();
     (added.new, added.duplicate, added.forwarded, refused)
+}
+
+/// Its result says whether a redirect leads from a public host to a private one. Unless it may `look_up` names, it
+/// goes by them alone.
+#[pyfunction]
+pub(crate) fn leads_inward(source: String, target: String, look_up: bool) -> PyResult<Call> {
+    let is_private = async move |url: String| {
+        let Some(host) = Request::new(url).host().map(str::to_owned) else { return false };
+        let addresses = if look_up { tokio::net::lookup_host((&*host, 0)).await.ok() } else { None };
+        names_a_private_address(&host) || addresses.into_iter().flatten().any(|it| !is_public(it.ip()))
+    };
+    Ok(Call::new(
+        &Runtime::of_this_process()?,
+        async move { Ok(is_private(target).await && !is_private(source).await) },
+    ))
 }
 
 /// The URL as the frontier would lease it. It raises if the URL would be refused.

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import scrapy.downloadermiddlewares.cookies
 from scrapy import Field, Item, Request, Spider, signals
 from scrapy.crawler import AsyncCrawlerProcess, Crawler, CrawlerProcess
+from scrapy.dupefilters import RFPDupeFilter
 from scrapy.exceptions import DontCloseSpider
 from scrapy.http import JsonRequest, Response
 from scrapy.linkextractors import LinkExtractor
@@ -126,7 +127,11 @@ class Priorities(Links):
 
 class NoRetries(Links):
     def request(self, url: str, **arguments: Any) -> Request:
-        meta = {"/never": {"dont_retry": True}, "/once": {"max_retry_times": 1}}.get(path_of(url))
+        meta = {
+            "/never": {"dont_retry": True},
+            "/once": {"max_retry_times": 1},
+            "/often": {"max_retry_times": 5},
+        }.get(path_of(url))
         return super().request(url, meta=meta)
 
 
@@ -204,6 +209,40 @@ class TokenMiddleware:
         if path_of(request.url) not in ("/token", "/robots.txt"):
             url = f"http://{urlsplit(request.url).netloc}/token"
             request.headers["X-Token"] = (await self._crawler.engine.download_async(Request(url))).text
+
+
+class Proxied(Links):
+    def request(self, url: str, **arguments: Any) -> Request:
+        return super().request(url, meta={"proxy": self.settings["OWN_PROXY"]})
+
+
+class Counting(Links):
+    """Goes on for as long as its state remembers the first page."""
+
+    state: dict[str, int]
+
+    def parse(self, response: Response, **kwargs: Any) -> Any:
+        number = int(path_of(response.url)[1:])
+        if number == 1:
+            self.state["last"] = 30
+        yield {"page": number}
+        if number < self.state.get("last", 0):
+            yield self.request(response.urljoin(f"/{number + 1}"))
+
+
+class Posting(Links):
+    def request(self, url: str, **arguments: Any) -> Request:
+        return super().request(url, method="POST", body="pay=1")
+
+
+class OwnFilter(RFPDupeFilter):
+    """It remembers each request at once, as one in a database would."""
+
+    def request_seen(self, request: Request) -> bool:
+        is_seen = super().request_seen(request)
+        assert self.file
+        self.file.flush()
+        return is_seen
 
 
 def main(name: str, given: str, *seeds: str) -> None:

@@ -17,13 +17,14 @@ PROGRAMS = re.findall(r"^```python\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL
 # For each program, the pages that it fetches and something that it prints.
 OUTCOMES = [
     (["/", "/about"], "200 {site}/about"),
+    (["/", "/about"], "200 {site}/about"),
     (["/", "/about"], "done"),
     (["/", "/about"], "'id': 17"),
     ([], "False 3 Disallow: /cart 0:00:05"),
 ]
 
 
-@pytest.mark.parametrize(("program", "outcome"), list(zip(PROGRAMS, OUTCOMES, strict=True)), ids=range(4))
+@pytest.mark.parametrize(("program", "outcome"), list(zip(PROGRAMS, OUTCOMES, strict=True)), ids=range(5))
 def test_a_program_of_the_manual(
     program: str, outcome: tuple[list[str], str], site: MakeSite, tmp_path: Path
 ) -> None:

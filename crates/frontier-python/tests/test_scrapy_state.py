@@ -77,22 +77,6 @@ def test_the_requests_of_scrapys_own_spiders_are_all_stored(
     assert "polite_frontier/kept_in_memory" not in {**ruled.stats, **mapped.stats}
 
 
-def test_each_feed_that_would_not_outlast_a_restart_is_named(
-    site: MakeSite, spiders: SpiderRuns, tmp_path: Path
-) -> None:
-    feeds = {
-        "items.jsonl": {"format": "jsonlines"},
-        "packed.gz": {
-            "format": "jsonlines",
-            "postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"],
-        },
-        "fresh.csv": {"format": "csv", "overwrite": True},
-        "whole.json": {"format": "json"},
-    }
-    run = spiders.run("Links", site({}).url + "/", JOBDIR=tmp_path / "job", FEEDS=feeds)
-    assert [name for name in feeds if f"WARNING: The feed {name}" in run.log] == list(feeds)[1:]
-
-
 def test_a_record_that_names_other_code_is_refused_aloud(
     site: MakeSite, spiders: SpiderRuns, tmp_path: Path
 ) -> None:
@@ -126,7 +110,7 @@ def test_a_job_of_scrapys_own_scheduler_is_not_taken_over(
     assert "holds requests that Scrapy's own scheduler queued" in refused.log
 
     spiders.run("Links", web.url + "/", ADDONS=None, **job)
-    assert len(spiders.run("Links", web.url + "/", **job).items) == 21
+    assert spiders.run("Links", web.url + "/", **job).items == []
 
 
 def test_the_command_steers_a_running_spider(
@@ -160,7 +144,7 @@ def test_two_processes_on_one_database_keep_every_gap(
     assert sum(len(web.pages) for web in sites) <= len(sites) * (len(PAGES) + 2)
 
 
-def test_on_a_database_media_are_paced_or_refused_aloud(
+def test_on_a_database_media_are_paced_whoever_owns_their_hosts(
     site: MakeSite, spiders: SpiderRuns, database: str, command: Command
 ) -> None:
     def shares() -> list[int]:
@@ -181,7 +165,5 @@ def test_on_a_database_media_are_paced_or_refused_aloud(
     wait_until(lambda: any(run.files for run in runs))
 
     [run] = [run for run in runs if run.files]
-    fetched = [store for store in stores if store.pages]
-    assert 0 < run.files[0] == len(fetched) < len(stores)
-    assert min(gap for store in fetched for gap in store.gaps()) >= 0.2
-    assert "only the process that owns its host can pace it" in run.log
+    assert run.files == [len(stores)]
+    assert min(gap for store in stores for gap in store.gaps()) >= 0.2

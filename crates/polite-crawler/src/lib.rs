@@ -35,11 +35,13 @@ pub use crawl::live_robots::LiveRobots;
 pub use crawl::pages::Page;
 pub use crawl::summary::Summary;
 pub use error::Error;
+pub use fetch::addresses::{is_public, names_a_private_address};
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use fuzzing::{decode_any_body, read_any_headers, read_any_page, read_any_sitemap};
 pub use output::{JsonLines, RequestLog, Warc, append_json_line};
 pub use polite_frontier;
+pub use read::challenge::is_challenge;
 pub use record::link::{Follow, Link};
 pub use record::request::{Identity, RequestRecord};
 pub use record::{Change, Fate, Kind, Record};

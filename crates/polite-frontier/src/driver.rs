@@ -1,9 +1,11 @@
 //! Joins the scheduler to tokio and a store. One task does it all, with no task or timer per host.
 
 mod alone;
+pub(crate) mod borrowing;
 pub(crate) mod excluding;
 pub(crate) mod forgetting;
 pub(crate) mod handle;
+mod lending;
 pub(crate) mod loading;
 mod node;
 mod outputs;
@@ -16,6 +18,7 @@ mod retry;
 pub(crate) mod shared;
 #[cfg(test)]
 mod tests;
+pub(crate) mod turns;
 pub(crate) mod walk;
 mod writer;
 
@@ -81,10 +84,11 @@ pub(crate) async fn start(
     let running = Running(shared.clone());
     let driver = async move {
         let ended = tokio::select! {
-            biased;
-            ended = work => ended,
-            never = resolving::run(&running.0, resolver) => match never {},
-        };
+                    biased;
+                    ended = work => ended,
+                    never = resolving::run(&running.0, resolver) => match never {},
+        never = turns::keep_time(&running.0) => match never {},
+                };
         running.0.stop(ended);
     };
     Ok((shared, driver.boxed()))

@@ -69,6 +69,7 @@ pub use api::intake::Intake;
 pub use api::lease::{Lease, RobotsLease};
 #[cfg(feature = "postgres")]
 pub use api::migrate::migrate;
+pub use api::no_turn::NoTurn;
 pub use api::page_lease::PageLease;
 pub use api::pauses::{Pause, Pauses};
 pub use api::request::{Added, Request};
@@ -76,7 +77,10 @@ pub use api::request::{Added, Request};
 pub use api::reqwest_client::{Fetched, ReqwestClient};
 pub use api::saved_crawl::{SavedCrawl, SavedSettings};
 pub use api::saved_notices::{SavedNotice, SavedNotices};
+pub use api::saving::Saving;
 pub use api::streams::{Leases, Notices};
+pub use api::turn::Turn;
+pub use api::unsettled::Unsettled;
 pub use checkup::{Checkup, check, repair};
 pub use error::{Error, ErrorKind};
 pub use format::current::Trap;

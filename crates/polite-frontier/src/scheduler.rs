@@ -23,6 +23,8 @@ pub(crate) mod reply;
 pub(crate) mod report;
 pub(crate) mod rules_cache;
 pub(crate) mod settings;
+pub(crate) mod turns;
+mod unsettled;
 pub(crate) mod views;
 
 use robots_policy::{Agent, Timestamp};
@@ -43,6 +45,9 @@ use crate::scheduler::partition::working_set::WorkingSet;
 use crate::scheduler::reads::Reads;
 use crate::scheduler::rules_cache::RulesCache;
 use crate::scheduler::settings::Settings;
+use crate::scheduler::turns::letters::Letter;
+use crate::scheduler::turns::waiting::WaitingTurns;
+use crate::scheduler::unsettled::UnsettledPages;
 
 pub(crate) struct Scheduler {
     hosts: HostTable,
@@ -54,6 +59,9 @@ pub(crate) struct Scheduler {
     rules: RulesCache,
     reads: Reads,
     lingering: Lingering,
+    unsettled: UnsettledPages,
+    /// Letters about turns from other nodes, which the driver has yet to read.
+    letters: Vec<Letter>,
 }
 
 impl Scheduler {
@@ -69,10 +77,13 @@ impl Scheduler {
                 dispatch: Dispatch::new(&settings, seed),
                 ownership: Ownership::default(),
                 notices: NoticeQueues::default(),
+                waiting: WaitingTurns::default(),
             },
             rules: RulesCache::new(agent, seed, settings.memory.rules),
             reads: Reads::default(),
             lingering: Lingering::default(),
+            unsettled: UnsettledPages::default(),
+            letters: Vec::new(),
             hosts: HostTable::new(settings, seed),
         }
     }

@@ -15,11 +15,12 @@ from ._errors import (
     FrontierError,
     InvalidInputError,
     NotACrawlError,
+    NoTurnError,
     StateError,
     StateInUseError,
 )
 from ._frontier import Frontier
-from ._lease import Lease, Response
+from ._lease import Lease, Response, Unsettled
 from ._native import VERSION as _VERSION
 from ._page import Link, Page
 from ._reports import Added, Explanation, HostReport, Stats, UrlReport
@@ -38,6 +39,7 @@ __all__ = [
     "InvalidInputError",
     "Lease",
     "Link",
+    "NoTurnError",
     "NotACrawlError",
     "Page",
     "Request",
@@ -45,6 +47,7 @@ __all__ = [
     "StateError",
     "StateInUseError",
     "Stats",
+    "Unsettled",
     "UrlReport",
     "crawl",
     "robots",

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _native
+from . import _forks, _native
 from ._errors import ClosedError
 from ._frontier import Frontier
 from ._options import CrawlOptions, State
@@ -41,6 +41,7 @@ def crawl(
     if isinstance(headers := given.get("headers"), Mapping):
         given["headers"] = list(headers.items())
     crawler, frontier = wait(_native.open_crawler(agent, state, given))
+    _forks.guard(state)
     started = Crawl(crawler, Frontier._around(frontier))
     try:
         if isinstance(seeds, str):

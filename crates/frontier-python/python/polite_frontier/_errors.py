@@ -1,5 +1,10 @@
 """The package's exceptions."""
 
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Literal
+
 
 class FrontierError(Exception):
     """The base of all that this package raises. A page that fails raises nothing."""
@@ -11,6 +16,27 @@ class InvalidInputError(FrontierError, ValueError):
 
 class ClosedError(FrontierError):
     """The frontier is closed, or the lease has ended."""
+
+
+class NoTurnError(FrontierError):
+    """`Frontier.turn` has given no lease.
+
+    Attributes:
+        kind: "denied" by robots.txt, "refused" as a URL, "unreachable", or to be asked for again "later".
+        come_back_in: For "later", how long until that is worth it, unless it is up to an operator.
+    """
+
+    def __init__(
+        self, message: str, kind: Literal["denied", "refused", "unreachable", "later"], seconds: float | None
+    ) -> None:
+        super().__init__(message, kind, seconds)
+        self.kind = kind
+        # A site can ask for a delay that no `timedelta` holds.
+        longest = timedelta.max.days * 86_400
+        self.come_back_in = None if seconds is None else timedelta(seconds=min(seconds, longest))
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class StateError(FrontierError):

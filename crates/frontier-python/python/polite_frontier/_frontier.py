@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from . import _native
-from ._lease import Lease
+from . import _forks, _native
+from ._lease import AnyResponse, Lease
 from ._options import Duration, FrontierOptions, State
+from ._plain_fetch import fetch_robots
 from ._reports import (
     Added,
     Explanation,
@@ -47,6 +48,7 @@ class Frontier:
 
     def __init__(self, agent: str, state: State = None, **options: Unpack[FrontierOptions]) -> None:
         self._hold(wait(_native.open_frontier(agent, state, options)))
+        _forks.guard(state)
 
     @classmethod
     def _around(cls, inner: _native.Frontier) -> Frontier:
@@ -89,6 +91,59 @@ class Frontier:
         if lease is None:
             raise StopAsyncIteration
         return Lease(lease)
+
+    def turn(
+        self,
+        url: str,
+        get: Callable[[str], AnyResponse] | None = None,
+        *,
+        longest_wait: Duration | None = None,
+        lease_time: Duration | None = None,
+    ) -> Lease:
+        """Waits until one request for the URL may be made. It queues nothing, and is never a duplicate.
+
+        Args:
+            get: Fetches robots.txt when that is due, without following redirects. Give your client's, so that
+                it goes the same way as the page. Without it, `urllib` does.
+            longest_wait: By default `max_wait`.
+            lease_time: Give your client's time-out, if that is over the frontier's `lease_time`.
+
+        Raises:
+            NoTurnError: The request may not be made, or not within the longest wait.
+        """
+        turn = self._inner.turn(url, longest_wait, lease_time)
+        while (lease := Lease(wait(turn.next_lease()))).is_robots:
+            with lease:
+                try:
+                    response = get(lease.url) if get else self._get_robots(lease)
+                except Exception as error:
+                    lease.fail(error)
+                else:
+                    lease.finish(response)
+        return lease
+
+    async def turn_async(
+        self,
+        url: str,
+        get: Callable[[str], Awaitable[AnyResponse]] | None = None,
+        *,
+        longest_wait: Duration | None = None,
+        lease_time: Duration | None = None,
+    ) -> Lease:
+        """As `turn`. If it is cancelled, it gives up its place."""
+        turn = self._inner.turn(url, longest_wait, lease_time)
+        while (lease := Lease(await wait_async(turn.next_lease()))).is_robots:
+            with lease:
+                try:
+                    response = await (get(lease.url) if get else asyncio.to_thread(self._get_robots, lease))
+                except Exception as error:
+                    lease.fail(error)
+                else:
+                    await lease.finish_async(response)
+        return lease
+
+    def _get_robots(self, lease: Lease) -> AnyResponse:
+        return fetch_robots(lease.url, {"User-Agent": self._inner.agent, **lease.headers})
 
     def stats(self) -> Stats:
         """The figures of the whole crawl."""

@@ -11,6 +11,7 @@ from typing import Protocol
 
 from . import _native
 from ._errors import ClosedError
+from ._options import Duration
 from ._request import Request, entries
 from ._waiting import wait, wait_async
 
@@ -117,21 +118,40 @@ class Lease:
 
     def finish(
         self, response: AnyResponse, links: Iterable[str | Request] = (), *, follow_redirect: bool = True
-    ) -> None:
+    ) -> bool:
         """Reports an answer, whatever its status, and queues the page's links. Both are saved as one.
 
         The target of a redirect is queued too, on any host, unless `follow_redirect` is false.
 
+        Returns:
+            False, with a warning, if the lease had run out. Nothing of the page is saved then.
+
         Raises:
             InvalidInputError: The client followed a redirect by itself, which was neither gated nor paced.
         """
-        wait(self._inner.finish(self._reply(response), entries(links), follow_redirect))
+        return wait(self._inner.finish(self._reply(response), entries(links), follow_redirect))
 
     async def finish_async(
         self, response: AnyResponse, links: Iterable[str | Request] = (), *, follow_redirect: bool = True
-    ) -> None:
+    ) -> bool:
         """As `finish`. It takes effect before it first waits, so a cancellation does not undo it."""
-        await wait_async(self._inner.finish(self._reply(response), entries(links), follow_redirect))
+        return await wait_async(self._inner.finish(self._reply(response), entries(links), follow_redirect))
+
+    def end_request(self, response: AnyResponse, *, follow_redirect: bool = True) -> Unsettled | None:
+        """Ends the request now, so that its host can go on, and leaves the page for you to settle later.
+
+        After a crash before that, the page is fetched again. It does not block.
+
+        Returns:
+            None if nothing is left to settle: the URL will be tried again, or the lease had run out, or was
+            that of a turn or a robots.txt.
+        """
+        page = self._inner.end_request(self._reply(response), follow_redirect)
+        return Unsettled(page) if page else None
+
+    def renew(self, time: Duration) -> bool:
+        """Makes the lease last for at least this long from now. False if it has run out already."""
+        return self._inner.renew(time)
 
     def fail(self, error: BaseException | str, *, retry: bool = True) -> None:
         """Reports that no whole answer came. The host backs off, and the URL is tried again if it has tries left.
@@ -166,6 +186,31 @@ class Lease:
         # A client may spell the same URL otherwise, so its own counts only if it has been redirected.
         url = str(getattr(response, "url", self.url)) if getattr(response, "history", None) else self.url
         reply = _native.Reply(url, response.status_code, _headers_of(response))
+        # The body of a streamed response may be unread, and that of a page is not worth reading for this.
+        is_unread = not isinstance(response, Response) and not isinstance(
+            getattr(response, "_content", None), bytes
+        )
+        if self.is_robots or not is_unread:
+            reply = reply.with_page(response.content)
         # With an empty body given, a file that was announced and left out would allow everything.
         is_left_out = isinstance(response, Response) and not response.content
         return reply.with_body(response.content) if self.is_robots and not is_left_out else reply
+
+
+class Unsettled:
+    """A page whose request has ended. Its URL counts as queued until it is settled."""
+
+    def __init__(self, inner: _native.Unsettled) -> None:
+        self._inner = inner
+
+    def settle(self, links: Iterable[str | Request] = ()) -> bool:
+        """Saves the page as done, with its links. False if its host has gone to another process meanwhile."""
+        return wait(self._inner.settle(entries(links)))
+
+    async def settle_async(self, links: Iterable[str | Request] = ()) -> bool:
+        """As `settle`. It takes effect before it first waits."""
+        return await wait_async(self._inner.settle(entries(links)))
+
+    def release(self) -> None:
+        """Has the page fetched again at the cost of no try. It does not block."""
+        self._inner.release()

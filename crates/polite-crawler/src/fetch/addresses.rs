@@ -20,7 +20,8 @@ const SPECIAL_V4: [([u8; 4], u32); 14] = [
     ([224, 0, 0, 0], 3),
 ];
 
-pub(super) fn is_public(address: IpAddr) -> bool {
+/// Whether an address is on the public internet.
+pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => !SPECIAL_V4
             .iter()
@@ -46,7 +47,7 @@ pub(super) fn literal(host: &str) -> Option<IpAddr> {
 }
 
 /// Whether a host is private by its very name, without a lookup.
-pub(crate) fn names_a_private_address(host: &str) -> bool {
+pub fn names_a_private_address(host: &str) -> bool {
     host == "localhost"
         || host.ends_with(".localhost")
         || literal(host).is_some_and(|address| !is_public(address))

@@ -35,7 +35,8 @@ fn has(text: &[u8], mark: &str) -> bool {
     memmem::find(text, mark.as_bytes()).is_some()
 }
 
-pub(crate) fn is_challenge(status: StatusCode, body: &[u8]) -> bool {
+/// Whether a decoded body is a bot challenge. A [`Reply`](polite_frontier::Reply) knows those that a header marks.
+pub fn is_challenge(status: StatusCode, body: &[u8]) -> bool {
     if body.len() > LARGEST || HINTS.as_ref().is_some_and(|hints| !hints.is_match(body)) {
         return false;
     }

@@ -120,7 +120,8 @@ impl Builder {
         self
     }
 
-    /// How long a lease lasts, by default 5 minutes. One that expires counts as a failed try.
+    /// How long a lease lasts unless it is [renewed](crate::Lease::renew), by default 5 minutes. One that expires counts as a
+    /// failed try.
     pub fn lease_time(mut self, time: Duration) -> Self {
         self.settings.lease_time = time;
         self

@@ -9,6 +9,7 @@ use super::intake::{self, Intake};
 use super::request::{Added, Request};
 use super::saved_notices::SavedNotices;
 use super::streams::{Leases, Notices};
+use super::turn::Turn;
 use crate::clock::Reading;
 use crate::driver::handle::Handle;
 use crate::driver::loading::Pin;
@@ -84,6 +85,15 @@ impl Frontier {
     /// within [`Builder::max_wait`](crate::Builder::max_wait). If the store fails, that error is its last item.
     pub fn leases(&self) -> Leases {
         Leases::new(self.0.clone())
+    }
+
+    /// Asks to make one request that is in no queue, as a loop of your own or a proxy does. [Wait](Turn::wait) for its lease.
+    ///
+    /// It is gated, paced, embargoed and backed off like any other, and alternates with its host's queued URLs. Nothing is
+    /// queued, and it is never a duplicate or tried again. In a cluster it works for any host, and takes a few heartbeats
+    /// longer for one of another node.
+    pub fn turn(&self, url: impl AsRef<str>) -> Turn {
+        Turn::new(self.0.clone(), url.as_ref())
     }
 
     /// From now on, each URL that is denied, dropped or failed, with the reason and its data.

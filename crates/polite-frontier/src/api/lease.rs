@@ -1,5 +1,6 @@
 //! Leases, and those for a robots.txt.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use robots_policy::Timestamp;
@@ -7,12 +8,15 @@ use url::Url;
 
 use super::page_lease::PageLease;
 use super::pauses::Pauses;
-use super::permit::{Permit, Saving};
+use super::permit::{Grantor, Permit};
+use super::saving::Saving;
+use crate::driver::borrowing::Loan;
 use crate::driver::handle::Handle;
 use crate::error::{Error, ErrorKind, Result};
-use crate::scheduler::grant::{Grant, Target};
+use crate::scheduler::grant::{Grant, PageGrant, Target};
 use crate::scheduler::reply::Reply;
 use crate::scheduler::report::DelaySource;
+use crate::scheduler::turns::letters::LentLease;
 
 /// Permission for one request, to be made at once. Its host gets no other until it is finished.
 ///
@@ -33,6 +37,8 @@ pub enum Lease {
 pub struct RobotsLease {
     permit: Permit,
     robots_urls: Vec<Url>,
+    /// For a turn: where it learns of the redirect that it must follow.
+    redirect: Option<Arc<OnceLock<Url>>>,
 }
 
 /// Fails only if the store held a URL that was never added.
@@ -44,15 +50,36 @@ fn parse_stored(url: &str) -> Result<Url> {
 
 impl Lease {
     pub(crate) fn new(handle: &Handle, grant: Grant, safe_until: Timestamp) -> Result<Self> {
-        let mut url = parse_stored(&grant.url)?;
+        Self::of(handle, Grantor::Own { id: grant.lease, safe_until }, &grant.url, grant.target, grant.delay)
+    }
+
+    /// The rules of a page are not sent along with a lease that another node has lent.
+    pub(crate) fn borrowed(handle: &Handle, loan: Loan, lent: LentLease) -> Result<Self> {
+        let grantor = Grantor::Lender { loan: Box::new(loan), started: handle.clock.now() };
+        let target = if lent.robots_urls.is_empty() {
+            Target::Page(PageGrant::of_turn(Arc::default()))
+        } else {
+            Target::Robots(lent.robots_urls)
+        };
+        Self::of(handle, grantor, &lent.url, target, lent.delay)
+    }
+
+    fn of(
+        handle: &Handle,
+        grantor: Grantor,
+        url: &str,
+        target: Target,
+        delay: (Duration, DelaySource),
+    ) -> Result<Self> {
+        let mut url = parse_stored(url)?;
         // It is the number of a variant, which is no part of the request.
         url.set_fragment(None);
-        let permit = Permit::new(handle, grant.lease, url, safe_until, grant.delay);
-        Ok(match grant.target {
+        let permit = Permit::new(handle, grantor, url, delay);
+        Ok(match target {
             Target::Page(page) => Self::Page(PageLease { permit, page }),
             Target::Robots(urls) => {
                 let robots_urls = urls.iter().map(|url| parse_stored(url)).collect::<Result<_>>()?;
-                Self::Robots(RobotsLease { permit, robots_urls })
+                Self::Robots(RobotsLease { permit, robots_urls, redirect: None })
             }
         })
     }
@@ -79,6 +106,24 @@ impl Lease {
         self.permit().pauses()
     }
 
+    pub(super) fn has_run_out(&self) -> bool {
+        self.permit().has_run_out()
+    }
+
+    /// Makes the lease last for at least this long from now, as for a download that keeps arriving. `false` if it has
+    /// run out already.
+    pub fn renew(&self, time: Duration) -> bool {
+        self.permit().renew(time)
+    }
+
+    /// Reports the reply of either kind of lease, with no links.
+    pub fn finish(self, reply: Reply) -> Saving {
+        match self {
+            Self::Robots(lease) => lease.finish(reply),
+            Self::Page(lease) => lease.finish(reply, [""; 0]),
+        }
+    }
+
     /// Resolves when the lease runs out. Abandon the request then, since its host may be leased again.
     ///
     /// It also resolves if this is a retry that the crawl does not stay alive for, and nothing else is left.
@@ -91,7 +136,7 @@ impl Lease {
     ///
     /// The URL stays at the front of its queue. The host rests for its delay, since the request may have been
     /// sent. It takes effect at the call, and resolves once that is saved.
-    pub fn release(self) -> impl Future<Output = Result<()>> + Send {
+    pub fn release(self) -> Saving {
         match self {
             Self::Robots(RobotsLease { permit, .. }) | Self::Page(PageLease { permit, .. }) => {
                 permit.release()
@@ -124,8 +169,20 @@ impl RobotsLease {
 
     /// Reports the answer, with its [body](Reply::body), and resolves once that is saved. The frontier
     /// follows a redirect itself, with another lease.
-    pub fn finish(self, reply: Reply) -> impl Future<Output = Result<()>> + Send {
-        self.check_body(&reply).map_or_else(Saving::refused, |()| self.permit.finish(&reply)).saved()
+    pub fn finish(self, reply: Reply) -> Saving {
+        if let (Some(redirect), Some(target), None) = (&self.redirect, &reply.location, &reply.fault) {
+            let _ = redirect.set(target.clone());
+        }
+        self.check_body(&reply).map_or_else(Saving::refused, |()| self.permit.finish(&reply))
+    }
+
+    pub(super) fn tell_of_redirect(&mut self, redirect: Arc<OnceLock<Url>>) {
+        self.redirect = Some(redirect);
+    }
+
+    /// Makes the lease last longer. See [`Lease::renew`].
+    pub fn renew(&self, time: Duration) -> bool {
+        self.permit.renew(time)
     }
 
     /// A file whose body was left out would read as one that allows everything.
@@ -142,7 +199,7 @@ impl RobotsLease {
     }
 
     /// Gives the lease back. See [`Lease::release`].
-    pub fn release(self) -> impl Future<Output = Result<()>> + Send {
+    pub fn release(self) -> Saving {
         self.permit.release()
     }
 }

@@ -1,23 +1,26 @@
 //! The lease for a page, with its redirect and its links.
 
+use std::time::Duration;
+
+use futures::FutureExt;
 use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderValue};
 use robots_policy::Rules;
-use url::{Position, Url};
+use url::Url;
 
-use super::intake::{LinkingPage, Sender, admit};
+use super::links::{Links, Parent, path_of};
 use super::permit::Permit;
 use super::request::{Redirect, Request, Tracking};
-use crate::clock::Reading;
+use super::saving::Saving;
+use super::unsettled::Unsettled;
 use crate::driver::shared::State;
 use crate::error::Result;
-use crate::format::current::Source;
+use crate::format::current::Lineage;
 use crate::scheduler::grant::PageGrant;
-use crate::scheduler::host::intake::Admission;
+use crate::scheduler::lease_report::Report;
 use crate::scheduler::reply::Reply;
 use crate::url::address::Address;
-use crate::url::redirect::{Asked, Course, Hop};
-use crate::url::traps::LinkShapes;
+use crate::url::redirect::{Asked, Hop};
 
 /// Permission to fetch a page that its origin's rules allow.
 #[derive(Debug)]
@@ -59,6 +62,11 @@ impl PageLease {
         self.page.is_revisit
     }
 
+    /// How many tries of the URL have failed so far.
+    pub fn tries(&self) -> u8 {
+        self.page.tries
+    }
+
     /// The status of the last failed try that had one, if this is a retry.
     pub fn last_status(&self) -> Option<u16> {
         Some(self.page.last_status).filter(|&status| status != 0)
@@ -79,7 +87,7 @@ impl PageLease {
         self.page.wants_digest
     }
 
-    /// The rules that allowed it, with all else that its robots.txt says.
+    /// The rules that allowed it, with all else that its robots.txt says. They are empty for a turn at a host of another node.
     pub fn rules(&self) -> &Rules {
         &self.page.rules
     }
@@ -95,7 +103,7 @@ impl PageLease {
     /// and this is the moment to write it to your own output.
     pub fn will_retry(&self, reply: &Reply) -> bool {
         let is_last_try = reply.is_final() || reply.is_last_try || self.page.is_last_try;
-        reply.costs_no_try() || reply.failure().is_some() && !is_last_try
+        !self.page.is_turn && (reply.costs_no_try() || reply.failure().is_some() && !is_last_try)
     }
 
     /// The target, if the reply is a redirect. Give it to [`finish`](Self::finish) as a link to follow it.
@@ -130,68 +138,77 @@ impl PageLease {
 
     /// Reports the reply and queues the page's links, and resolves once both are saved, as one.
     ///
-    /// It takes effect at the call, even if the future is dropped, and never waits for room. If the lease
-    /// has expired or its node was evicted, nothing is saved and the URL will be leased again; the result
-    /// is still `Ok`.
-    pub fn finish<I>(self, reply: Reply, links: I) -> impl Future<Output = Result<()>> + Send + use<I>
+    /// It takes effect at the call, even if the future is dropped, and never waits for room. If the lease has run out,
+    /// the result is still `Ok`, and [`Saving::is_late`] tells.
+    pub fn finish<I>(self, reply: Reply, links: I) -> Saving
     where
         I: IntoIterator<Item: Into<Request>>,
     {
-        let links: Vec<_> = links.into_iter().map(Into::into).collect();
-        let end = |permit: &Permit, state: &mut State, time| {
-            Ending { permit, page: &self.page, reply: &reply }.make(&links, state, time);
-        };
-        self.permit.finish_by(&reply, end).saved()
+        let (Self { permit, page }, links) = (self, Links::of(links));
+        permit.finish_by(&reply, |permit, state, time| {
+            forget_redirect(permit, &page, &reply, state);
+            let report = Report { rules: Some(&page.rules), ..Report::of(&reply) };
+            if links.is_empty() || permit.is_late(state, time.now) {
+                return permit.report(state, time, report);
+            }
+            let url = permit.url().clone();
+            let parent =
+                Parent { url: &url, depth: page.depth, lineage: lineage_of_links(permit, &reply, state) };
+            links.admit_around(&parent, state, time, |state, new_links| {
+                permit.report(state, time, Report { new_links, ..report });
+            });
+        })
+    }
+
+    /// Ends the request now, so that its host's delay starts and the host can go on, and leaves the page to be
+    /// [settled](Unsettled::settle) once you have dealt with it. After a crash before that, it is fetched again.
+    ///
+    /// It gives `None` if nothing is left to settle: the URL [will be tried again](Self::will_retry), the lease had run
+    /// out, or it was a turn's.
+    pub fn end_request(self, reply: Reply) -> Result<Option<Unsettled>> {
+        let leaves_unsettled = !self.will_retry(&reply);
+        let (Self { permit, page }, mut lineage, mut held) = (self, None, None);
+        let (handle, url) = (permit.handle().clone(), permit.url().clone());
+        let saving = permit.finish_by(&reply, |permit, state, time| {
+            forget_redirect(permit, &page, &reply, state);
+            lineage = lineage_of_links(permit, &reply, state);
+            permit.report(
+                state,
+                time,
+                Report { rules: Some(&page.rules), leaves_unsettled, ..Report::of(&reply) },
+            );
+            held = permit.id().filter(|&id| state.scheduler.is_unsettled(id));
+        });
+        saving.now_or_never().transpose()?;
+        Ok(held.map(|lease| Unsettled { handle, lease, url, page, reply, lineage, is_settled: false }))
+    }
+
+    /// Makes the lease last longer. See [`Lease::renew`](crate::Lease::renew).
+    pub fn renew(&self, time: Duration) -> bool {
+        self.permit.renew(time)
     }
 
     /// Gives the lease back. See [`Lease::release`](crate::Lease::release).
-    pub fn release(self) -> impl Future<Output = Result<()>> + Send {
+    pub fn release(self) -> Saving {
         self.permit.release()
     }
-}
-
-fn path_of(url: &Url) -> &str {
-    &url[Position::BeforePath..Position::AfterQuery]
 }
 
 fn asked(url: &Url) -> Option<Asked> {
     Some(Asked::new(&Address::of(url).ok()?.url(), path_of(url)))
 }
 
-/// The end of a page's lease.
-struct Ending<'a> {
-    permit: &'a Permit,
-    page: &'a PageGrant,
-    reply: &'a Reply,
+/// A page that has stopped redirecting can close no loop.
+fn forget_redirect(permit: &Permit, page: &PageGrant, reply: &Reply, state: &mut State) {
+    if page.is_revisit
+        && reply.location.is_none()
+        && let Some(asked) = asked(permit.url())
+    {
+        state.redirects.forget(asked);
+    }
 }
 
-impl Ending<'_> {
-    fn make(&self, links: &[Request], state: &mut State, time: Reading) {
-        let Self { permit, page, reply } = self;
-        if page.is_revisit
-            && reply.location.is_none()
-            && let Some(asked) = asked(permit.url())
-        {
-            state.redirects.forget(asked);
-        }
-        if links.is_empty() || state.scheduler.leases().get(permit.id()).is_none() {
-            return permit.report(state, time, reply, Some((&page.rules, 0)));
-        }
-        let sender = self.sender(state);
-        let leads_back = |link: &&Request| link.course() == Course::Back;
-        let onward = links.iter().filter(|link| !leads_back(link));
-        let new_links = onward.filter(|link| admit(state, link, &sender, time) == Admission::New).count();
-        permit.report(state, time, reply, Some((&page.rules, new_links as u32)));
-        // Such a link may be to this very page, which can be queued again only now that it is done.
-        links.iter().filter(leads_back).for_each(|link| _ = admit(state, link, &sender, time));
-    }
-
-    fn sender(&self, state: &State) -> Sender<'_> {
-        let page = state.scheduler.settings().avoids_traps.then(|| LinkingPage {
-            host: self.permit.host(),
-            shapes: LinkShapes::on_page(path_of(self.permit.url())),
-            lineage: state.scheduler.lineage_of_links(self.permit.id(), self.reply.digest),
-        });
-        Sender { source: Source::Link, depth: self.page.depth.saturating_add(1), page }
-    }
+fn lineage_of_links(permit: &Permit, reply: &Reply, state: &State) -> Option<Lineage> {
+    let lease = permit.id().filter(|_| state.scheduler.settings().avoids_traps)?;
+    state.scheduler.lineage_of_links(lease, reply.digest)
 }

@@ -3,7 +3,9 @@
 use http::HeaderMap;
 use robots_policy::Rules;
 
+use super::frontier::Frontier;
 use super::lease::Lease;
+use super::no_turn::NoTurn;
 use crate::error::{Error, ErrorKind, Result};
 use crate::scheduler::reply::Reply;
 
@@ -56,11 +58,25 @@ impl ReqwestClient {
         tokio::select! {
             biased;
             () = lease.expired() => Fetched::nothing(Reply::timed_out("its lease ran out")),
-            fetched = self.get(lease) => fetched,
+            fetched = self.send(lease) => fetched,
         }
     }
 
-    async fn get(&self, lease: &Lease) -> Fetched {
+    /// Fetches one URL at its host's next [turn](Frontier::turn), after its robots.txt if that is due. A redirect is not
+    /// followed.
+    pub async fn get(&self, frontier: &Frontier, url: impl AsRef<str>) -> Result<Fetched, NoTurn> {
+        let mut turn = frontier.turn(url);
+        loop {
+            let lease = turn.next_lease().await?;
+            let (is_the_page, fetched) = (matches!(lease, Lease::Page(_)), self.fetch(&lease).await);
+            lease.finish(fetched.reply.clone()).await?;
+            if is_the_page {
+                return Ok(fetched);
+            }
+        }
+    }
+
+    async fn send(&self, lease: &Lease) -> Fetched {
         let (headers, limit) = match lease {
             Lease::Robots(_) => (HeaderMap::new(), Rules::MAX_FILE_SIZE),
             Lease::Page(page) => (page.conditional_headers(), self.max_body),

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use futures::Stream;
 
-use super::permit::Saving;
+use super::saving::Saving;
 use crate::driver::handle::Handle;
 use crate::error::Result;
 use crate::scheduler::notices::notice::Notice;
@@ -72,7 +72,7 @@ impl SavedNotice {
             state.scheduler.acknowledge(&self.sent, time.now);
             Ok(state.receipt())
         });
-        Saving::new(receipt, &self.handle).saved()
+        Saving::new(receipt, &self.handle)
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::restore::{self, Extent, Group, Source};
 use super::retry::Retrying;
 use super::shared::{Shared, State, Storage};
-use super::{loading, writer};
+use super::{lending, loading, writer};
 use crate::clock::{Clock, Wall, time_until};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::codec::encode;
@@ -97,12 +97,13 @@ pub(super) async fn run(shared: &Shared, cluster: &dyn Cluster) -> Result<()> {
         shared.update(|state, _| state.start_over(node));
         let (term, (claims, to_adopt)) = (term(Some(node)), mpsc::unbounded_channel());
         let end = tokio::select! {
-            biased;
-            end = term.keep_claim(node, claims) => end,
-            end = term.write() => end,
-            end = term.adopt(to_adopt) => end,
-            Err(failure) = loading::run(shared, cluster) => Err(failure),
-        };
+                    biased;
+                    end = term.keep_claim(node, claims) => end,
+                    end = term.write() => end,
+                    end = term.adopt(to_adopt) => end,
+                    Err(failure) = loading::run(shared, cluster) => Err(failure),
+        never = lending::run(shared) => match never {},
+                };
         let end = match end {
             // A successor changes the records under a node that has yet to learn of its eviction.
             Err(_) if matches!(cluster.call(|it| it.renew(term.heartbeat(node))).await, Ok(None)) => {

@@ -4,9 +4,10 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use hashbrown::HashMap;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use robots_policy::{Agent, Timestamp};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::outputs::Outputs;
 use super::receipts::{Receipt, Receipts};
@@ -14,6 +15,7 @@ use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
 use crate::scheduler::Scheduler;
 use crate::scheduler::report::Stats;
+use crate::scheduler::turns::letters::{LoanAnswer, LoanId};
 use crate::store::cluster::Cluster;
 use crate::store::interface::Store;
 use crate::url::redirect::KnownRedirects;
@@ -41,6 +43,8 @@ pub(crate) struct Shared {
     pub(super) writer: Notify,
     pub(super) resolver: Notify,
     pub(super) loader: Notify,
+    pub(super) turn_timer: Notify,
+    pub(super) lender: Notify,
 }
 
 pub(crate) struct State {
@@ -61,6 +65,10 @@ pub(crate) struct State {
     pub(super) others: Option<(u64, Timestamp)>,
     /// The cluster has messages or notes for us.
     pub(super) has_news: bool,
+    /// When the callers who wait for turns are next looked at, if nothing happens before.
+    pub(super) turns_due_at: Timestamp,
+    /// Where the answers go to what this node has asked of others.
+    pub(super) borrowers: HashMap<LoanId, watch::Sender<Option<LoanAnswer>>>,
     receipts: Receipts,
     watchers: Vec<Waker>,
 }
@@ -177,6 +185,8 @@ impl Shared {
             stopped: None,
             others: None,
             has_news: false,
+            turns_due_at: Timestamp::MAX,
+            borrowers: HashMap::new(),
             receipts: Receipts::default(),
             watchers: Vec::new(),
         };
@@ -190,6 +200,8 @@ impl Shared {
             writer: Notify::new(),
             resolver: Notify::new(),
             loader: Notify::new(),
+            turn_timer: Notify::new(),
+            lender: Notify::new(),
         }
     }
 
@@ -206,6 +218,7 @@ impl Shared {
         let (had_work, was_in_a_hurry) = (state.has_work_for_writer(), state.is_in_a_hurry());
         state.watch_the_clock(time);
         let result = change(state, time);
+        self.serve_turns(state, time.now);
         if !had_work && state.has_work_for_writer() || !was_in_a_hurry && state.is_in_a_hurry() {
             self.writer.notify_one();
         }
@@ -220,6 +233,23 @@ impl Shared {
             state.scheduler.check_invariants(time.now);
         }
         result
+    }
+
+    /// Any change may have let a caller have its turn.
+    fn serve_turns(&self, state: &mut State, now: Timestamp) {
+        if state.is_stopped() || state.closing.is_some() {
+            state.borrowers.clear();
+            return state.scheduler.dismiss_turns();
+        }
+        state.scheduler.serve_turns(now);
+        let due = state.scheduler.next_turn_deadline();
+        if due < state.turns_due_at {
+            state.turns_due_at = due;
+            self.turn_timer.notify_one();
+        }
+        if state.scheduler.has_letters() {
+            self.lender.notify_one();
+        }
     }
 
     /// Runs one of a series of looks, and then lets whoever waits for the lock have it first.
@@ -283,6 +313,7 @@ impl Shared {
     pub(crate) fn begin_closing(&self) {
         self.update(|state, time| {
             if state.closing.is_none() {
+                state.scheduler.let_go_of_pages(|_| true, time.now);
                 let mut stats = Stats::default();
                 state.scheduler.add_to_stats(&mut stats, time.now);
                 state.closing = Some(stats);

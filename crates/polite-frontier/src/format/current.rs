@@ -249,12 +249,14 @@ pub(crate) enum Kind {
     Notices,
     /// Notices of duplicates, each held until the URL that stands for it is no longer queued.
     Duplicates,
+    /// One page whose request has ended, and whose caller has yet to settle it. The number tells such lanes apart.
+    Unsettled(u32),
 }
 
 impl Kind {
     pub(crate) fn fate(self) -> Option<Fate> {
         match self {
-            Self::Ready(_) | Self::Later(_) | Self::Revisit(_) => Some(Fate::Queued),
+            Self::Ready(_) | Self::Later(_) | Self::Revisit(_) | Self::Unsettled(_) => Some(Fate::Queued),
             Self::Settled(fate) => Some(fate),
             Self::Watched(_) => Some(Fate::Done),
             Self::Refused => Some(Fate::Unreachable),
@@ -266,6 +268,10 @@ impl Kind {
     /// Whether it holds URLs that are not to be requested.
     pub(crate) fn is_settled(self) -> bool {
         self.fate().is_some_and(|fate| fate != Fate::Queued)
+    }
+
+    pub(crate) fn is_unsettled(self) -> bool {
+        matches!(self, Self::Unsettled(_))
     }
 
     /// Whether its entries are saved notices, whose paths are whole URLs.
@@ -339,6 +345,8 @@ pub(crate) enum PauseCause {
     Refusals,
     /// A repair may have lost a pause that it had asked for.
     Repair,
+    /// Another node has its lease, and may use that even if this node is lost.
+    Lent,
 }
 
 /// When a host may next be asked.
@@ -507,4 +515,6 @@ pub(crate) enum Message<'a> {
     RetryFailed,
     /// For the robots.txt at this URL, as of this time. A message may wait for longer than a copy is fresh.
     RobotsOutcome(&'a str, RobotsOutcome<'a>, Timestamp),
+    /// A letter about a turn. It matters only to nodes that are running, so its form is no part of the format.
+    Turn(#[serde(with = "serde_bytes")] &'a [u8]),
 }

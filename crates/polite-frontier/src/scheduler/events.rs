@@ -6,3 +6,5 @@ mod questions;
 mod residence;
 mod routing;
 mod saving;
+mod settling;
+mod turn_taking;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use robots_policy::{Rules, Timestamp};
 
 use super::dispatch::leases::LeaseId;
-use super::dispatch::turns::Need;
+use super::dispatch::turns::{LeaseTerms, Need};
 use super::host::gate::{self, FAIR_COST, Ruling};
 use super::host::hops::{self, ROBOTS_TXT, RobotsFetch, Shortcut};
 use super::host::id::HostId;
@@ -42,12 +42,13 @@ pub(crate) enum Target {
     Page(PageGrant),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct PageGrant {
     pub(crate) rules: Arc<Rules>,
     pub(crate) priority: i8,
     pub(crate) depth: u32,
     pub(crate) hops: u8,
+    pub(crate) tries: u8,
     pub(crate) is_last_try: bool,
     /// The status of the last failed try that had one, or 0.
     pub(crate) last_status: u16,
@@ -61,9 +62,15 @@ pub(crate) struct PageGrant {
     /// It has been fetched before.
     pub(crate) is_revisit: bool,
     pub(crate) wants_digest: bool,
+    pub(crate) is_turn: bool,
 }
 
 impl PageGrant {
+    /// For a turn, which has no entry and is never tried again.
+    pub(crate) fn of_turn(rules: Arc<Rules>) -> Self {
+        Self { rules, is_last_try: true, is_turn: true, ..Self::default() }
+    }
+
     fn new(host: &Host, entry: &Entry<'_>, rules: Arc<Rules>, settings: &Settings) -> Self {
         // A state of an earlier release may hold the validators of an error page.
         let has_the_page = entry.tries > 0 || is_of_the_page(entry.status);
@@ -73,6 +80,7 @@ impl PageGrant {
             priority: entry.priority,
             depth: entry.depth,
             hops: entry.hops,
+            tries: entry.tries,
             is_last_try: entry.tries.saturating_add(1) >= settings.max_tries,
             last_status: if entry.tries > 0 { entry.status } else { 0 },
             is_tracked: entry.is_tracked,
@@ -83,6 +91,7 @@ impl PageGrant {
             chain: entry.redirected.unwrap_or_default().chain.to_vec(),
             is_revisit: entry.is_counted,
             wants_digest: settings.avoids_traps && barren::wants_digest(host, entry),
+            is_turn: false,
         }
     }
 }
@@ -110,6 +119,7 @@ pub(crate) struct Round<'a> {
     reads: &'a mut Reads,
     now: Timestamp,
     may_grant: bool,
+    terms: LeaseTerms,
     /// In rough nanoseconds.
     effort: u32,
 }
@@ -122,7 +132,13 @@ impl<'a> Round<'a> {
         reads: &'a mut Reads,
         now: Timestamp,
     ) -> Self {
-        Self { hosts, wiring, rules, reads, now, may_grant: false, effort: 0 }
+        let terms = LeaseTerms { time: hosts.settings().lease_time, is_for_a_turn: false };
+        Self { hosts, wiring, rules, reads, now, may_grant: false, terms, effort: 0 }
+    }
+
+    /// For granting to a caller who waits for a turn, and whose leases last this long.
+    pub(crate) fn for_a_turn(self, lease_time: Duration) -> Self {
+        Self { terms: LeaseTerms { time: lease_time, is_for_a_turn: true }, ..self }
     }
 
     /// Unless it `may_grant`, it serves only the hosts that sort.
@@ -151,7 +167,7 @@ impl<'a> Round<'a> {
         Reached::Served(Served::Nobody)
     }
 
-    fn may_go_on(&mut self) -> bool {
+    pub(crate) fn may_go_on(&mut self) -> bool {
         let Wiring { journal, ownership, .. } = &mut *self.wiring;
         !self.reads.is_full()
             && !journal.is_full()
@@ -187,7 +203,7 @@ impl<'a> Round<'a> {
         None
     }
 
-    fn load(&mut self, id: HostId, wanted: Wanted) {
+    pub(crate) fn load(&mut self, id: HostId, wanted: Wanted) {
         self.reads.request(id, self.hosts.get(id), wanted);
         self.wiring.dispatch.await_load(id, self.now);
     }
@@ -198,10 +214,29 @@ impl<'a> Round<'a> {
         }
     }
 
-    fn fetch(&mut self, id: HostId, fetch: Fetch) -> Option<Grant> {
+    /// Leases a turn at a URL that `rules` allow, which took a check of this cost.
+    pub(crate) fn grant_turn(
+        &mut self,
+        id: HostId,
+        url: &str,
+        rules: Arc<Rules>,
+        cost: u32,
+    ) -> Option<Grant> {
+        let host = self.hosts.get(id);
+        if !self.wiring.dispatch.admit(id, host.name(), Fetch::Turn, self.now) {
+            return None;
+        }
+        let (delay, target) =
+            (host.delay(&self.hosts.settings().politeness), Target::Page(PageGrant::of_turn(rules)));
+        Some(Grant { lease: self.lease(id, Fetch::Turn, cost)?, url: url.to_owned(), target, delay })
+    }
+
+    /// Leases the request that a host's plan calls for.
+    pub(crate) fn fetch(&mut self, id: HostId, fetch: Fetch) -> Option<Grant> {
         let host = self.hosts.get(id);
         let (url, robots_urls) = match fetch {
             Fetch::Page(lane, digest) => return self.serve_page(id, lane, digest, true),
+            Fetch::Turn => return None,
             Fetch::Robots(origin) => (host.url(origin, ROBOTS_TXT), vec![host.url(origin, ROBOTS_TXT)]),
             Fetch::Hop(lane) => {
                 let Some(hop) = host.queue().front(lane) else {
@@ -246,7 +281,7 @@ impl<'a> Round<'a> {
 
     /// Leases a host that has been admitted, unless its own limiter objects.
     fn lease(&mut self, id: HostId, fetch: Fetch, cost: u32) -> Option<LeaseId> {
-        let lease = self.wiring.dispatch.lease(id, fetch, self.now);
+        let lease = self.wiring.dispatch.lease(id, fetch, self.terms, self.now);
         if self.hosts.edit(id, self.wiring, self.now, |edit| gate::begin_request(edit, fetch, cost)) {
             return Some(lease);
         }

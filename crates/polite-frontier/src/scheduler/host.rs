@@ -24,3 +24,5 @@ pub(crate) mod robots;
 pub(crate) mod sorting;
 pub(crate) mod state;
 pub(crate) mod sweep;
+pub(crate) mod turn;
+pub(crate) mod unsettled;

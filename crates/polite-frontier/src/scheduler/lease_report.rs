@@ -16,11 +16,20 @@ pub(crate) struct Report<'a> {
     /// The rules that a page was granted under.
     pub(crate) rules: Option<&'a Rules>,
     pub(crate) new_links: u32,
+    /// The page is to be settled later.
+    pub(crate) leaves_unsettled: bool,
 }
 
 impl<'a> Report<'a> {
     pub(crate) fn of(reply: &'a Reply) -> Self {
-        Self { reply, retry_after: None, answered_at: None, rules: None, new_links: 0 }
+        Self {
+            reply,
+            retry_after: None,
+            answered_at: None,
+            rules: None,
+            new_links: 0,
+            leaves_unsettled: false,
+        }
     }
 
     pub(crate) fn outcome(&self, started: Timestamp, now: Timestamp) -> Outcome<'a> {

@@ -10,6 +10,7 @@ use http::header::{
 use http::{HeaderMap, HeaderName, StatusCode};
 use percent_encoding::{AsciiSet, percent_encode};
 use robots_policy::{Rules, printable};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::notices::notice::Reason;
@@ -51,9 +52,10 @@ pub struct Reply {
     pub(crate) depends_on_depth: bool,
     pub(crate) is_last_try: bool,
     pub(crate) is_without_request: bool,
+    pub(crate) drops_data: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Fault {
     /// The site's, and worth another try.
     Passing(String),
@@ -182,6 +184,12 @@ impl Reply {
         self
     }
 
+    /// Has the page's [data](crate::Request::data) dropped if it is now done. One that fails keeps it, for a retry.
+    pub fn drop_data(mut self) -> Self {
+        self.drops_data = true;
+        self
+    }
+
     /// Says that the host never saw a request, as when the answer is from your own cache. The page's fate follows
     /// from the reply as usual, but the host gets no new rest and no back-off.
     pub fn without_request(mut self) -> Self {
@@ -225,6 +233,11 @@ impl Reply {
 
     pub(crate) fn of_fault(fault: Fault) -> Self {
         Self { fault: Some(fault), ..Self::default() }
+    }
+
+    /// For a lease that is given back unused.
+    pub(crate) fn unused() -> Self {
+        Self::of_fault(Fault::Released).without_request()
     }
 
     /// The HTTP status, if an answer came.

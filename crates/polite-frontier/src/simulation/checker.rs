@@ -56,6 +56,8 @@ pub(super) struct Visit {
     pub(super) target: Target,
     life: Life,
     number: u64,
+    /// It is a turn's, so no queue knows of its page.
+    is_turn: bool,
 }
 
 #[derive(Default)]
@@ -81,6 +83,8 @@ struct Unsaved {
     visit: Visit,
     beliefs: Vec<Belief>,
     paused_until: Duration,
+    /// The host may go on before it is saved, however many such answers there are.
+    may_wait: bool,
 }
 
 #[derive(Default)]
@@ -176,9 +180,19 @@ impl Checker {
 
     /// A request arrives at `now`, and will be answered at `end` unless the crawler hangs up.
     pub(super) fn begin(&mut self, life: Life, target: Target, now: Duration, end: Duration) -> Visit {
+        self.arrive(Visit { target, life, number: self.requests + 1, is_turn: false }, now, end)
+    }
+
+    /// As [`begin`](Self::begin), for the page of a turn.
+    pub(super) fn begin_turn(&mut self, life: Life, target: Target, now: Duration, end: Duration) -> Visit {
+        self.arrive(Visit { target, life, number: self.requests + 1, is_turn: true }, now, end)
+    }
+
+    fn arrive(&mut self, visit: Visit, now: Duration, end: Duration) -> Visit {
+        let Visit { life, target, .. } = visit;
         self.requests += 1;
         self.trace(format_args!("{now:?} life {life} request {}: {}", self.requests, target.url()));
-        let (visit, terms) = (Visit { target, life, number: self.requests }, self.terms);
+        let terms = self.terms;
         // A change to a host's rules or pause is saved before its next grant.
         for unsaved in self
             .unsaved
@@ -221,12 +235,15 @@ impl Checker {
             about("it was ready long ago")
         });
         if let Path::Page(number) = target.path {
-            self.judge_page(target, number, now, about);
+            self.judge_access(target, number, now, about);
+            if !visit.is_turn {
+                self.judge_queued_page(target, now, about);
+            }
         }
         visit
     }
 
-    fn judge_page(&mut self, target: Target, number: usize, now: Duration, about: impl Fn(&str) -> String) {
+    fn judge_access(&mut self, target: Target, number: usize, now: Duration, about: impl Fn(&str) -> String) {
         let slack = HOUR + self.lost_time;
         let host = self.host(target.origin.host);
         let lifetime = (24 * HOUR).max(host.longest_delay + HOUR);
@@ -249,7 +266,9 @@ impl Checker {
         self.require(open.is_empty() || open.into_iter().any(permits), Promise::Gate, || {
             about(&format!("not allowed: {beliefs:?}"))
         });
+    }
 
+    fn judge_queued_page(&mut self, target: Target, now: Duration, about: impl Fn(&str) -> String) {
         // Nodes set their clocks by the database's, to within a round trip.
         let skew = if self.terms.is_cluster { PROMPT / 20 } else { Duration::ZERO };
         let revisit = self.terms.revisit_after;
@@ -295,7 +314,8 @@ impl Checker {
         } else {
             answer
         };
-        let mut unsaved = Unsaved { visit, beliefs: Vec::new(), paused_until: host.paused_until };
+        let mut unsaved =
+            Unsaved { visit, beliefs: Vec::new(), paused_until: host.paused_until, may_wait: visit.is_turn };
         if is_void {
             // The frontier rests the host from the moment that it hears of the request's end.
             host.maybe_paused = host.maybe_paused.max(now + host.longest_delay + HOUR);
@@ -343,7 +363,7 @@ impl Checker {
                 self.aliases.insert(origin, original);
             }
             self.tell_aliases(origin, answer, now);
-        } else {
+        } else if !visit.is_turn {
             let page = self.pages.entry(target).or_default();
             page.was_answered |= answer == Answer::Page;
             page.was_refused |= answer == Answer::Refused;
@@ -385,6 +405,14 @@ impl Checker {
         }
     }
 
+    /// The request has been ended, and its page is to be settled later.
+    pub(super) fn leave_unsettled(&mut self, visit: Visit) {
+        self.unsaved
+            .iter_mut()
+            .filter(|it| it.visit.number == visit.number)
+            .for_each(|it| it.may_wait = true);
+    }
+
     /// `finish` has resolved for an answer told at `told_at`. Returns whether that is binding.
     pub(super) fn acknowledge(&mut self, visit: Visit, answer: Answer, told_at: Duration) -> bool {
         let Some(at) = self.unsaved.iter().position(|it| it.visit.number == visit.number) else {
@@ -392,7 +420,7 @@ impl Checker {
         };
         self.unsaved.remove(at);
         self.trace(format_args!("saved {}", visit.number));
-        let Some(page) = self.pages.get_mut(&visit.target) else { return true };
+        let Some(page) = self.pages.get_mut(&visit.target).filter(|_| !visit.is_turn) else { return true };
         if answer != Answer::Page {
             page.saved_failures += 1;
             return true;
@@ -474,7 +502,10 @@ impl Checker {
         let lost: Vec<_> = self.unsaved.extract_if(.., |it| it.visit.life == life).collect();
         for unsaved in lost.iter().rev() {
             let target = unsaved.visit.target;
-            let ahead = lost.iter().filter(|it| it.visit.target.origin.host == target.origin.host).count();
+            let ahead = lost
+                .iter()
+                .filter(|it| it.visit.target.origin.host == target.origin.host && !it.may_wait)
+                .count();
             // A frozen node may have commits that it has not yet heard of.
             self.require(ahead <= 4 || self.terms.is_cluster, Promise::NothingLost, || {
                 format!("{target:?} is {ahead} outcomes ahead")

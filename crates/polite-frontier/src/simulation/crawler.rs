@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
+use futures::future::pending;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use http::header::{LOCATION, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use super::checker::Life;
+use super::checker::{Checker, Life};
 use super::web::{Answer, Path, Policy, Target, some_time};
 use super::world::{LEASE_TIME, Sabotage, World};
 use crate::api::frontier::Frontier;
 use crate::api::lease::Lease;
+use crate::api::no_turn::NoTurn;
 use crate::api::request::Request;
 use crate::api::streams::Notices;
 use crate::error::Result;
@@ -32,18 +34,40 @@ impl Crawler<'_> {
         self.frontier
             .leases()
             .take_until(stop)
-            .try_for_each_concurrent(at_once, |lease| self.fetch(lease))
+            .try_for_each_concurrent(at_once, |lease| self.fetch(lease, false))
             .await
     }
 
-    async fn fetch(&self, lease: Lease) -> Result<()> {
+    /// Asks for turns, now and then, until the storm is over. Some are cancelled, and some give up early.
+    pub(super) async fn take_turns(&self) -> Result<()> {
+        let world = self.world;
+        while world.takes_turns && world.is_stormy() {
+            let page = world.web.some_page(&mut world.random.lock());
+            let mut turn = self.frontier.turn(page.url()).longest_wait(world.some_time(world.span / 8));
+            loop {
+                let patience = if world.chance(8) { world.some_time(LEASE_TIME) } else { world.span };
+                match timeout(patience, turn.next_lease()).await {
+                    Ok(Ok(lease @ Lease::Robots(_))) => self.fetch(lease, true).await?,
+                    Ok(Ok(lease)) => break self.fetch(lease, true).await?,
+                    Ok(Err(NoTurn::Failed(error))) => return Err(error),
+                    Ok(Err(_)) | Err(_) => break,
+                }
+            }
+            sleep(world.some_time(world.span / 20)).await;
+        }
+        pending().await
+    }
+
+    async fn fetch(&self, lease: Lease, is_of_a_turn: bool) -> Result<()> {
         let world = self.world;
         let target = Target::parse(lease.url());
         let (mut answer, mut took) = world.web.answer(&mut world.random.lock(), target, world.now());
         if world.is_stormy() && world.chance(100) {
             (answer, took) = (Answer::Refused, Duration::ZERO);
         }
-        let visit = world.checker.lock().begin((self.life)(), target, world.now(), world.now() + took);
+        let is_turn = is_of_a_turn && matches!(lease, Lease::Page(_));
+        let begin = if is_turn { Checker::begin_turn } else { Checker::begin };
+        let visit = begin(&mut world.checker.lock(), (self.life)(), target, world.now(), world.now() + took);
         world.busy.notify_waiters();
         if world.is_stormy() && world.chance(30) {
             world.checker.lock().hang_up(visit, world.now());
@@ -68,12 +92,27 @@ impl Crawler<'_> {
             sleep(LEASE_TIME * 2).await;
         }
         let told_at = world.now();
-        world.checker.lock().tell(visit, answer, is_late(), told_at);
+        // The answer to a lease that another node has lent may be lost on its way there.
+        let may_be_lost = is_of_a_turn && world.is_cluster;
+        world.checker.lock().tell(visit, answer, is_late() || may_be_lost, told_at);
         let reply = self.reply(lease.url(), answer);
-        let links = if answer == Answer::Page { world.web.links(target) } else { Vec::new() };
+        let links = if answer == Answer::Page && !is_turn { world.web.links(target) } else { Vec::new() };
         links.iter().for_each(|&link| world.checker.lock().offer(link, Duration::ZERO));
         match lease {
             Lease::Robots(lease) => lease.finish(reply).await?,
+            Lease::Page(lease) if world.takes_turns && answer == Answer::Page && world.chance(4) => {
+                let unsettled = lease.end_request(reply)?;
+                world.checker.lock().leave_unsettled(visit);
+                sleep(world.some_time(LEASE_TIME)).await;
+                let Some(saving) = unsettled.map(|page| page.settle(links.iter().map(|link| link.url())))
+                else {
+                    return Ok(());
+                };
+                if saving.is_late() {
+                    return Ok(());
+                }
+                saving.await?;
+            }
             Lease::Page(lease) => lease.finish(reply, links.iter().map(|link| link.url())).await?,
         }
         if world.checker.lock().acknowledge(visit, answer, told_at) {

@@ -166,11 +166,12 @@ impl Machine {
             let stop =
                 async { if ending == Ending::Stop { sleep_until(until).await } else { pending().await } };
             tokio::select! {
-                biased;
-                fetched = crawler.fetch_until(stop) => fetched?,
-                failed = crawler.operate().then(|done| async { if done.is_ok() { pending().await } else { done } }) => failed?,
-                failed = self.jump_the_clock(&frontier) => failed?,
-            }
+                            biased;
+                            fetched = crawler.fetch_until(stop) => fetched?,
+                            failed = crawler.operate().then(|done| async { if done.is_ok() { pending().await } else { done } }) => failed?,
+                            failed = self.jump_the_clock(&frontier) => failed?,
+            failed = crawler.take_turns() => failed?,
+                        }
             frontier.close().await.map(drop)
         };
         futures::join!(crawler.read_notices(frontier.notices()), work, driver).1

@@ -44,6 +44,8 @@ pub(super) struct World {
     /// How long the storm lasts.
     pub(super) span: Duration,
     pub(super) is_cluster: bool,
+    /// Its crawlers also ask for turns, and settle some pages late.
+    pub(super) takes_turns: bool,
     /// Told of each request.
     pub(super) busy: Notify,
     pub(super) started: Instant,
@@ -124,6 +126,7 @@ impl World {
             sabotage,
             span,
             is_cluster,
+            takes_turns: seed % 5 >= 3,
             busy: Notify::new(),
             started,
             builder,

@@ -12,6 +12,8 @@ mod promises;
 mod refusals;
 mod scheduling;
 mod script;
+mod settling;
+mod single_requests;
 mod steering;
 mod tracking;
 mod turns;

@@ -7,12 +7,20 @@ from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.settings import BaseSettings
 
 from ._log import logger
-from ._middlewares import NetworkMiddleware, ParentMiddleware, VerdictMiddleware
+from ._middlewares import (
+    ArrivalMiddleware,
+    ChallengeMiddleware,
+    NetworkMiddleware,
+    ParentMiddleware,
+    RetryingMiddleware,
+)
 from ._scheduler import Scheduler
 from ._settings import is_set
 
 # One step nearer to the engine than Scrapy's retries were, so that a project's own retries go first.
 PLACE_OF_RETRIES = 549
+# After a body has been decompressed, and before its meta refresh is followed.
+PLACE_OF_CHALLENGES = 585
 # Past every other, so that it sees just what is sent and received.
 NEXT_TO_THE_NETWORK = 1_000_000
 NEXT_TO_THE_ENGINE = -1_000_000
@@ -36,7 +44,9 @@ class Addon:
         for middleware, place in [
             (RobotsTxtMiddleware, None),
             (RetryMiddleware, None),
-            (VerdictMiddleware, PLACE_OF_RETRIES),
+            (ArrivalMiddleware, NEXT_TO_THE_ENGINE),
+            (RetryingMiddleware, PLACE_OF_RETRIES),
+            (ChallengeMiddleware, PLACE_OF_CHALLENGES),
             (NetworkMiddleware, NEXT_TO_THE_NETWORK),
         ]:
             settings.set_in_component_priority_dict("DOWNLOADER_MIDDLEWARES", middleware, place)

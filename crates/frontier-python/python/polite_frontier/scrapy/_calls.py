@@ -3,17 +3,40 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 from scrapy.utils.asyncio import is_asyncio_available
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import Deferred
 
 from .._errors import FrontierError
 from .._native import Call
 from .._waiting import Poller
 
 T = TypeVar("T")
+
+
+def _fire(deferred: Deferred[None]) -> None:
+    # One whose waiter was cancelled has been called already.
+    if not deferred.called:
+        deferred.callback(None)
+
+
+async def uncancelled(work: Coroutine[Any, Any, None]) -> None:
+    """The work goes on even if its waiter is cancelled, as a download does."""
+    done: Deferred[None] = Deferred()
+
+    async def run() -> None:
+        try:
+            await work
+        finally:
+            _fire(done)
+
+    deferred_from_coro(run())
+    await maybe_deferred_to_future(done)
 
 
 class Calls(Poller):
@@ -39,12 +62,35 @@ class Calls(Poller):
         if ended := self.poll_or_report(call, partial(self.watch, call, then)):
             then(ended[0])
 
-    def poll_or_report(self, call: Call[T], wake: Callable[[], object]) -> tuple[T] | None:
+    async def result(self, call: Call[T]) -> T:
+        """It raises the call's error, and cancels the call if it is cancelled itself."""
         try:
+            while True:
+                woken: Deferred[None] = Deferred()
+                if ended := self.poll(call, partial(_fire, woken)):
+                    return ended[0]
+                await maybe_deferred_to_future(woken)
+        finally:
+            self.cancel(call)
+
+    def interrupt(self, call: Call[object]) -> None:
+        """Ends a call, and wakes whoever waits for it. They get a `FrontierError`."""
+        wake = self._wakers.get(self._waiting.get(call, -1))
+        self.cancel(call)
+        if wake:
+            wake()
+
+    def poll_or_report(self, call: Call[T], wake: Callable[[], object]) -> tuple[T] | None:
+        with self.reporting_failure():
             return self.poll(call, wake)
+        return None
+
+    @contextmanager
+    def reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
         except FrontierError as error:
             self._on_failure(error)
-            return None
 
     def close(self) -> None:
         self._stop()

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from pathlib import Path
+
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
+from scrapy.utils.job import job_dir
 from scrapy.utils.misc import build_from_crawler, load_object
 
 from ._log import logger
 
 # At least this many fingerprints are remembered, and at most twice as many.
 REMEMBERED = 250_000
+
+
+def _seen_by_scrapy(job: str | None) -> set[bytes]:
+    if job is None or not Path(job, "requests.seen").exists():
+        return set()
+    reader = RFPDupeFilter(job)
+    reader.close("read")
+    return reader._fingerprints
 
 
 class Duplicates:
@@ -31,13 +43,24 @@ class Duplicates:
             self.custom = build_from_crawler(kind, crawler)
         # Scrapy's own, for its log lines and its count.
         self._reporter = self.custom or RFPDupeFilter(debug=crawler.settings.getbool("DUPEFILTER_DEBUG"))
+        # What a job has seen without the add-on, and the requests that the frontier never hears of.
+        self._apart: set[bytes] = set() if self.custom else _seen_by_scrapy(job_dir(crawler.settings))
 
-    def is_known(self, request: Request) -> bool:
-        if self.custom:
-            return self.custom.request_seen(request)
+    def is_known(self, request: Request, *, is_queued: bool, may_be_lost: Callable[[], bool]) -> bool:
+        """`may_be_lost` says whether a custom filter may remember it from a run that never fetched it."""
+        if self.custom is None:
+            return self._is_known_by_fingerprint(request, is_queued)
+        is_seen = self.custom.request_seen(request)
+        if not may_be_lost():
+            return is_seen
+        return self._is_known_by_fingerprint(request, is_queued=False) and is_seen
+
+    def _is_known_by_fingerprint(self, request: Request, is_queued: bool) -> bool:
         fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
-        if fingerprint in self._newer:
+        if fingerprint in self._newer or fingerprint in self._apart:
             return True
+        if not is_queued:
+            self._apart.add(fingerprint)
         is_known = fingerprint in self._older
         if len(self._newer) >= REMEMBERED:
             self._older, self._newer = self._newer, set()

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.extensions.feedexport import FeedExporter
 
 
 class Engine:
@@ -16,16 +15,11 @@ class Engine:
         if self._engine._slot is None:
             raise RuntimeError("the engine has no open spider")
         self._slot = self._engine._slot
-        self._feeds = crawler.get_extension(FeedExporter)
 
     def wake(self) -> None:
         """Has it ask the scheduler now, and not at its next heartbeat in up to 5 seconds."""
         if self._slot.closing is None:
             self._slot.nextcall.schedule()
-
-    def takes_requests(self) -> bool:
-        engine = self._engine
-        return engine.running and not engine.paused and not engine.needs_backout()
 
     def on_done(self, callback: Callable[[Request], None]) -> None:
         """Reports each request that the engine is through with.
@@ -67,9 +61,3 @@ class Engine:
             pool = getattr(self._engine.downloader.handlers._get_handler(scheme), "_pool", None)
             if pool is not None and hasattr(pool, "retryAutomatically"):
                 pool.retryAutomatically = False
-
-    def flush_feeds(self) -> None:
-        """An item in the buffer of a feed's file would not outlast `kill -9`."""
-        for slot in self._feeds.slots if self._feeds else ():
-            if slot.file is not None and not slot.file.closed:
-                slot.file.flush()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from functools import partial
 
@@ -10,54 +9,53 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.utils.asyncio import call_later
-from scrapy.utils.python import global_object_name
-from scrapy.utils.response import response_status_message
 
 from .._native import Lease, Reply
-from .._request import Entry
 from . import _replies
 from ._batches import Batches
+from ._checkpoints import Checkpoints
 from ._flight import Flight, is_http
-from ._log import count, logger
+from ._log import count
 from ._queue import Queue
-from ._receipts import Receipts
+from ._retries import Retries
 from ._run import Run
-from ._tickets import Tickets
-
-# A host that moves to another process takes its receipts along, and their pages are then fetched again. So on a
-# database the lease is held for this many seconds more, in which most callbacks end and need no receipt.
-HOLD_IN_A_CLUSTER = 0.25
-# A middleware that keeps a lease from the network for this many seconds may be waiting for a ticket.
-STUCK_AFTER = 1.0
+from ._turns import STUCK_AFTER, Turns
 
 
 class Flights:
     def __init__(
-        self, run: Run, queue: Queue, batches: Batches, receipts: Receipts, tickets: Tickets
+        self, run: Run, queue: Queue, batches: Batches, checkpoints: Checkpoints, turns: Turns
     ) -> None:
         self._run, self._queue, self._batches = run, queue, batches
-        self._receipts, self._tickets = receipts, tickets
-        self._wishes = _replies.RetryWishes(run.crawler.settings)
+        self._checkpoints, self._turns = checkpoints, turns
+        self._retries = Retries(run.crawler)
         self._by_request: dict[Request, Flight] = {}
         self._leaseholders: set[Flight] = set()
-        # By their records' ids, for `meta["retry_times"]`.
-        self._retries: dict[int, int] = {}
+        # The copies for another try that a middleware has returned, though the frontier has queued them already.
+        self._queued_again: set[Request] = set()
+        turns.while_waiting(self._free_stuck_leases)
 
     def get(self, request: Request | None) -> Flight | None:
         return self._by_request.get(request) if request else None
 
     def redirected_from(self, url: str) -> Flight | None:
-        return next((it for it in self._by_request.values() if it.request.url == url and it.record), None)
+        return next((it for it in self._by_request.values() if it.request.url == url), None)
 
     def begin(self, flight: Flight, lease: Lease | None = None) -> None:
         self._by_request[flight.request] = flight
         if lease is not None:
-            flight.hold(lease)
-            self.note_lease(flight)
-        if flight.record and (retries := self._retries.pop(flight.record.id, 0)):
-            flight.request.meta["retry_times"] = retries
+            self._hold(flight, lease, is_turn=False)
+            if lease.tries:
+                meta = flight.request.meta
+                meta["retry_times"] = max(meta.get("retry_times", 0), lease.tries)
 
-    def note_lease(self, flight: Flight) -> None:
+    def is_queued_already(self, request: Request) -> bool:
+        is_queued = request in self._queued_again
+        self._queued_again.discard(request)
+        return is_queued
+
+    def _hold(self, flight: Flight, lease: Lease, *, is_turn: bool) -> None:
+        flight.hold(lease, is_turn=is_turn)
         self._leaseholders.add(flight)
 
     # Next to the network.
@@ -72,12 +70,10 @@ class Flights:
         flight = self._by_request.setdefault(request, Flight(request))
         if flight.is_sent and flight.lease is not None:
             raise IgnoreRequest("The same request object is being downloaded already")
-        if flight.lease is not None and request.url != flight.leased_url:
-            self._settle(flight)
+        if request.url != flight.leased_url:
+            self._end_request(flight)
         if flight.lease is None:
-            if flight.ticket is None:
-                self._tickets.issue(flight)
-            await self._tickets.wait(flight)
+            self._hold(flight, await self._turns.wait(request), is_turn=True)
         flight.is_sent = True
 
     def after_sending(self, request: Request, outcome: Response | Exception) -> None:
@@ -87,76 +83,53 @@ class Flights:
             return
         if isinstance(outcome, Response):
             reply = _replies.of_response(flight.lease.url, outcome)
-            if reply.failure is None and flight.is_sent and self._wishes.fails_on(request, outcome):
+            if reply.failure is None and flight.is_sent and self._retries.fails_on(request, outcome):
                 reply = Reply.fault("failed", f"HTTP {outcome.status}")
         else:
             reply = _replies.of_exception(outcome)
         flight.reply = reply if flight.is_sent else reply.without_request()
         flight.since = time.monotonic()
-        if reply.failure is None or not flight.is_sent:
-            self._settle_soon(flight)
 
-    def _settle_soon(self, flight: Flight) -> None:
-        if self._run.frontier.is_cluster and flight.record and flight.ticket is None:
-            call_later(HOLD_IN_A_CLUSTER, self._settle, flight)
-        else:
-            self._settle(flight)
+    # On the way back to the engine.
 
-    # In the place of Scrapy's retries.
-
-    def retries(self, request: Request, outcome: Response | Exception) -> bool:
-        """Has the frontier try a failed request again, if it will. The outcome then goes no further."""
+    def stop_a_challenge(self, request: Request, response: Response, *, by_body: bool) -> Request | Response:
+        """A challenge is tried again or goes to the errback, so that nothing follows it or takes it for the page."""
         flight = self.get(request)
-        if flight is None or flight.lease is None or flight.reply is None or flight.reply.failure is None:
-            return False
-        is_wanted = flight.is_sent and self._wishes.cover(request, outcome, flight.reply)
+        if flight is None or flight.lease is None or flight.reply is None or not flight.is_sent:
+            return response
+        if by_body:
+            flight.reply = flight.reply.with_page(response.body)
+        if not flight.reply.is_challenge:
+            return response
+        if again := self.retry(request, response):
+            return again
+        count(self._run.crawler, "challenged", "%s was answered with a bot challenge", request)
+        raise IgnoreRequest(flight.reply.failure)
+
+    def retry(self, request: Request, outcome: Response | Exception) -> Request | None:
+        """Ends the request, and gives the copy to return in the place of its outcome if it is tried again."""
+        flight = self.get(request)
+        if flight is None or flight.lease is None or flight.reply is None:
+            return None
+        has_failed = flight.is_sent and flight.reply.failure is not None
+        again = self._retries.next_try(request, outcome, flight.reply) if has_failed else None
         if (
-            not is_wanted
-            or self._wishes.is_out_of_tries(request)
+            again is None
+            or flight.is_turn
+            or flight.record is None
             or not flight.lease.will_retry(flight.reply)
         ):
-            if is_wanted:
-                self._report_giving_up(request, flight.reply.failure)
-            self._settle_soon(flight)
-            return False
-
-        self._report_retry(request, outcome)
-        request.meta["retry_times"] = request.meta.get("retry_times", 0) + 1
-        if flight.record and flight.ticket is None:
-            self._retries[flight.record.id] = request.meta["retry_times"]
-            self._queue.put_back(flight.record, request)
-        self._end_lease(flight, flight.reply, [])
-        flight.is_retried = True
-        return True
-
-    def _report_retry(self, request: Request, outcome: Response | Exception) -> None:
-        if isinstance(outcome, Response):
-            reason = response_status_message(outcome.status)
-        else:
-            reason = global_object_name(type(outcome))
-        logger.debug("Retrying %s at its host's next turn: %s", request, reason)
-        self._run.crawler.stats.inc_value("retry/count")
-        self._run.crawler.stats.inc_value(f"retry/reason_count/{reason}")
-
-    def _report_giving_up(self, request: Request, failure: str) -> None:
-        level = self._run.crawler.settings["RETRY_GIVE_UP_LOG_LEVEL"]
-        level = logging.getLevelName(level) if isinstance(level, str) else level
-        logger.log(level, "Gave up retrying %s: %s", request, failure)
-        self._run.crawler.stats.inc_value("retry/max_reached")
+            self._end_request(flight)
+            return again
+        self._queue.put_back(flight.record, again)
+        self._queued_again.add(again)
+        self._end_lease(flight, flight.reply)
+        return again
 
     # The end.
 
     def engine_is_through(self, request: Request) -> None:
-        flight = self.get(request)
-        if flight is None:
-            return
-        was_retried, flight.is_retried = flight.is_retried, False
-        if was_retried and flight.ticket is not None:
-            # The same object comes again, and waits for the same ticket.
-            return
-        del self._by_request[request]
-        if not was_retried:
-            flight.is_through = True
+        if flight := self._by_request.pop(request, None):
             self._conclude(flight)
 
     def _conclude(self, flight: Flight) -> None:
@@ -167,58 +140,42 @@ class Flights:
             return
         if is_unanswered:
             flight.reply = Reply.fault("refused", "its download was cancelled")
-        if flight.ticket is not None:
-            self._settle(flight)
-            self._tickets.drop(flight)
-        if flight.open_children == 0:
-            self._batches.after_saving(partial(self._close, flight))
-
-    def _close(self, flight: Flight) -> None:
-        """Its items have left the pipelines, and the requests that it led to are saved."""
-        if self._run.is_durable:
-            self._run.engine.flush_feeds()
-        if flight.lease is not None:
-            self._end_lease(flight, _last_reply(flight), [])
-        if flight.record and flight.has_receipt:
-            self._receipts.close(flight.record)
-        if flight.notice is not None:
-            flight.notice.acknowledge()
+        self._end_request(flight)
+        flight.is_through = True
+        self._close_if_done(flight)
         if flight.parent is not None:
             flight.parent.open_children -= 1
-            if flight.parent.open_children == 0 and flight.parent.is_through:
-                self._conclude(flight.parent)
+            self._close_if_done(flight.parent)
 
-    def free_stuck_leases(self) -> None:
-        """A middleware may wait for a download of its own, whose ticket waits for the lease that it holds up."""
+    def _close_if_done(self, flight: Flight) -> None:
+        """Its items have left the pipelines. It is settled once those, and the requests that it led to, are safe."""
+        if flight.is_through and flight.open_children == 0 and (flight.page or flight.notice):
+            self._batches.after_saving(partial(self._checkpoints.after_next, partial(_settle, flight)))
+
+    def _free_stuck_leases(self) -> None:
+        """A middleware may wait for a download of its own, whose turn waits for the lease that it holds up."""
         for flight in list(self._leaseholders):
             is_on_the_network = flight.is_sent and flight.reply is None
             if not is_on_the_network and time.monotonic() - flight.since > STUCK_AFTER:
-                self._settle(flight)
-                self._tickets.drop(flight)
+                self._end_request(flight)
 
-    def settle_all(self) -> None:
-        for flight in list(self._leaseholders):
-            self._settle(flight)
+    def _end_request(self, flight: Flight) -> None:
+        """Ends a flight's lease, if it has one, with no further try."""
+        if flight.lease is not None:
+            why = "a downloader middleware sent another request in its place, or held it up"
+            self._end_lease(flight, (flight.reply or _replies.unsent(why)).last_try().drop_data())
 
-    def _settle(self, flight: Flight) -> None:
-        """Ends the lease of a flight that is not done yet, with no further try."""
-        if flight.lease is None:
-            return
-        links: list[str | Entry] = []
-        if flight.record and self._run.is_durable and not flight.has_receipt:
-            links.append(self._receipts.issue(flight.record))
-            flight.has_receipt = True
-        self._end_lease(flight, _last_reply(flight), links)
-
-    def _end_lease(self, flight: Flight, reply: Reply, links: list[str | Entry]) -> None:
+    def _end_lease(self, flight: Flight, reply: Reply) -> None:
         lease, flight.lease = flight.lease, None
         self._leaseholders.discard(flight)
         if lease is not None:
-            # If this cannot be saved, the next request for a lease says so.
-            lease.finish(reply, links, False)
+            with self._run.calls.reporting_failure():
+                flight.page = lease.end_request(reply, False) or flight.page
 
 
-def _last_reply(flight: Flight) -> Reply:
-    if flight.reply is None:
-        return _replies.unsent("a downloader middleware sent another request in its place, or held it up")
-    return flight.reply.last_try()
+def _settle(flight: Flight) -> None:
+    # If this cannot be saved, the next request for a lease says so.
+    if flight.page is not None:
+        flight.page.settle([])
+    if flight.notice is not None:
+        flight.notice.acknowledge()

@@ -5,18 +5,16 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 
-from scrapy.exceptions import DownloadFailedError, IgnoreRequest
+from scrapy.exceptions import IgnoreRequest
 
 from .._native import Notice
 from ._batches import Batches
 from ._duplicates import Duplicates
 from ._flight import Flight
-from ._log import count, logger
+from ._log import count, error_for
 from ._queue import Queue
-from ._receipts import Receipts
 from ._record import Record, read_record
 from ._run import Run
-from ._tickets import Tickets
 
 
 class Notices:
@@ -31,12 +29,10 @@ class Notices:
         queue: Queue,
         batches: Batches,
         duplicates: Duplicates,
-        receipts: Receipts,
-        tickets: Tickets,
         deliver: Callable[[Flight], None],
     ) -> None:
         self._run, self._queue, self._batches, self._duplicates = run, queue, batches, duplicates
-        self._receipts, self._tickets, self._deliver = receipts, tickets, deliver
+        self._deliver = deliver
         self._stream = run.frontier.notices()
         self._next = self._stream.next()
 
@@ -48,7 +44,7 @@ class Notices:
 
     def _take(self, notice: Notice) -> None:
         if notice.kind == "failed":
-            # The engine has had the outcome of its last try, or else a receipt stands for it.
+            # The engine has had the outcome of its last try.
             notice.acknowledge()
             return
         try:
@@ -59,9 +55,6 @@ class Notices:
             notice.acknowledge()
             return
 
-        if record.receipt == self._run.id:
-            self._receipts.take_notice(record, notice)
-            return
         if record.receipt is not None:
             message = (
                 "Fetching %s again, since an earlier run was stopped before it was through with the page"
@@ -69,8 +62,7 @@ class Notices:
             count(self._run.crawler, "repeated", message, record.url, level=logging.INFO)
             self._queue.push_again(record)
         elif record.ticket is not None:
-            if notice.kind != "duplicate":
-                self._tickets.refuse(record.id, self._error(notice))
+            pass
         elif notice.kind in ("duplicate", "folded"):
             self._take_duplicate(record, notice)
         elif self._reaches_errback(record, notice):
@@ -96,21 +88,10 @@ class Notices:
         self._queue.push_apart(record)
 
     def _reaches_errback(self, record: Record, notice: Notice) -> bool:
-        request, error = self._queue.take(record), self._error(notice)
+        request = self._queue.take(record)
+        error = error_for(self._run.crawler, notice.url, notice.kind, notice.reason)
         # With no errback, Scrapy would do nothing more about an `IgnoreRequest`.
         if request is None or (request.errback is None and isinstance(error, IgnoreRequest)):
             return False
         self._deliver(Flight(request, record, error=error, notice=notice))
         return True
-
-    def _error(self, notice: Notice) -> Exception:
-        if notice.kind == "denied":
-            logger.debug("Forbidden by robots.txt: %s is %s", notice.url, notice.reason)
-            self._run.crawler.stats.inc_value("robotstxt/forbidden")
-            return IgnoreRequest("Forbidden by robots.txt")
-        count(self._run.crawler, notice.kind, "Not fetching %.200s: %s", notice.url, notice.reason)
-        return (
-            DownloadFailedError(notice.reason)
-            if notice.kind == "unreachable"
-            else IgnoreRequest(notice.reason)
-        )

@@ -15,7 +15,9 @@ from ._codec import Codec
 from ._duplicates import Duplicates
 from ._log import count
 from ._record import LARGEST, Record, id_of, new_id, priority_of
+from ._routes import stored_route_of
 from ._run import Run
+from ._secrets import without_added_secrets
 from ._values import UnstorableError
 
 
@@ -46,7 +48,7 @@ class Queue:
             self._keep(request, record)
             return
         try:
-            stored = record._replace(request=self._codec.encode(request))
+            stored = record._replace(request=self._codec.encode(without_added_secrets(request)))
             entry = stored.entry(track=record.id, again=record.is_unique)
             if len(entry.data) > LARGEST:
                 raise UnstorableError("it is over 1 MB")
@@ -55,9 +57,24 @@ class Queue:
                 "%s is kept in memory, since %s; after a restart the page that led to it is fetched again"
             )
             count(self._run.crawler, "kept_in_memory", message, request, why)
-            self._keep(request, _with_parent(record, request, parent))
+            self._keep(
+                request, _with_parent(record._replace(route=stored_route_of(request)), request, parent)
+            )
         else:
             self._batches.add(entry, None if record.is_unique else partial(self._count_duplicate, request))
+
+    def may_be_lost(self, request: Request, parent: Record | None) -> bool:
+        """Whether an earlier run may have kept it in memory, and have lost it after a duplicate filter had seen it."""
+        is_made_again = (
+            parent.is_repeat or parent.kept is not None if parent else "is_start_request" in request.meta
+        )
+        if not self._run.is_durable or not is_made_again:
+            return False
+        try:
+            self._codec.encode(request)
+        except UnstorableError:
+            return True
+        return False
 
     def _record_of(self, request: Request) -> Record:
         is_unique = request.dont_filter or self._duplicates.custom is not None
@@ -115,8 +132,7 @@ class Queue:
 
     def put_back(self, record: Record, request: Request) -> None:
         if record.kept is not None:
-            # The engine may not be through with this object when the next try begins.
-            self._kept[record.id] = request.copy()
+            self._kept[record.id] = request
 
     def take_all_kept(self) -> list[Request]:
         kept, self._kept = self._kept, {}
@@ -137,7 +153,9 @@ class Queue:
         """For a request that another run had kept in memory."""
         if lost.parent is not None:
             once_in_this_run = id_of(lost.parent.id.to_bytes(8, "big"), self._run.id)
-            self._batches.add(lost.parent._replace(is_unique=True).entry(track=once_in_this_run, again=True))
+            self._batches.add(
+                lost.parent._replace(is_unique=True, is_repeat=True).entry(track=once_in_this_run, again=True)
+            )
         elif not lost.is_from_start:
             message = (
                 "The request for %s was in the memory of another run, and no page is known to lead to it"

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 from .._request import Entry
 
 MAGIC = b"scrapy 1 "
-# A tracked URL's data may have 1 MiB. The rest is for a receipt, or for a child that names this as its parent.
+# A tracked URL's data may have 1 MiB. The rest is for a child that names this as its parent.
 LARGEST = 1_000_000
 # Scrapy's priorities are kept as they are up to here, and then in steps of a factor of 1.41.
 EXACT_PRIORITY = 100
-TICKET_PRIORITY = 127
+HIGHEST_PRIORITY = 126
 
 
 class Record(NamedTuple):
-    """One of `request`, `kept` and `ticket` says what the URL stands for.
+    """Either `request` or `kept` says what the URL stands for.
 
     Attributes:
         id: Names it in the crawl. Duplicates by Scrapy's fingerprint have the same.
@@ -30,9 +30,11 @@ class Record(NamedTuple):
         kept: The run that holds the request in memory, under `id`.
         parent: For a kept request, the stored one that led to it. Fetching that again makes it again.
         is_from_start: A kept request that descends from `start`, which every run repeats.
-        ticket: The run in which a download waits for this URL's turn.
+        route: For a kept request, the way that its robots.txt must go.
+        is_repeat: It is fetched again to make the requests that another run had kept.
         is_foreign: Something else has added it, such as `frontier add`.
-        receipt: The run that has fetched it, and has yet to finish with the response.
+        ticket: Set only in a state of format 2, for a download that nobody waits for any more.
+        receipt: Set only in a state of format 2, in the notice of a page that was fetched and not dealt with.
     """
 
     url: str
@@ -46,8 +48,10 @@ class Record(NamedTuple):
     kept: int | None = None
     parent: Record | None = None
     is_from_start: bool = False
-    ticket: int | None = None
+    route: dict[str, Any] | None = None
+    is_repeat: bool = False
     is_foreign: bool = False
+    ticket: int | None = None
     receipt: int | None = None
 
     def entry(self, *, track: int | None, again: bool = False) -> Entry:
@@ -105,5 +109,5 @@ def priority_of(priority: int) -> int:
     size = abs(priority)
     if size > EXACT_PRIORITY:
         steps = math.ceil(2 * (math.log2(size) - math.log2(EXACT_PRIORITY)))
-        size = min(EXACT_PRIORITY + steps, TICKET_PRIORITY - 1)
+        size = min(EXACT_PRIORITY + steps, HIGHEST_PRIORITY)
     return size if priority >= 0 else -size

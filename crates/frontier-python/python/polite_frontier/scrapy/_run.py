@@ -9,6 +9,7 @@ from scrapy.crawler import Crawler
 from .. import _native
 from ._calls import Calls
 from ._engine import Engine
+from ._lookups import Lookups
 from ._record import new_id
 
 
@@ -18,7 +19,6 @@ class Run:
 
     Attributes:
         is_durable: Whether the state outlasts the process.
-        max_wait: In seconds.
         id: Tells what this run has saved from what earlier runs and other processes have.
     """
 
@@ -27,5 +27,5 @@ class Run:
     calls: Calls
     frontier: _native.Frontier
     is_durable: bool
-    max_wait: float
+    lookups: Lookups
     id: int = field(default_factory=new_id)

@@ -4,39 +4,42 @@ from __future__ import annotations
 
 import time
 from collections import deque
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from scrapy import Request, Spider
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
+from scrapy.extensions.feedexport import FeedExporter
 from scrapy.utils.asyncio import sleep
 from scrapy.utils.defer import deferred_from_coro, ensure_awaitable
 from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import Deferred
 
-from .._errors import FrontierError
 from .._frontier import Frontier
 from ._batches import Batches
+from ._cache import Cache
 from ._calls import Calls
+from ._checkpoints import Checkpoints
 from ._duplicates import Duplicates
 from ._engine import Engine
-from ._feeds import warn_of_fragile_feeds
+from ._feeds import Feeds
 from ._flight import Flight, is_http
 from ._flights import Flights
 from ._leases import Leases
 from ._log import count, logger
+from ._lookups import Lookups
 from ._notices import Notices
 from ._queue import Queue
-from ._receipts import Receipts
 from ._robots import RobotsFetches
+from ._routes import Routes
 from ._run import Run
-from ._settings import open_frontier
-from ._ticket_timer import TicketTimer
-from ._tickets import Tickets
+from ._secrets import Secrets
+from ._settings import Opened, open_frontier
+from ._turns import Turns
 
-# A close waits this many seconds for the next receipt. One that has moved to another process never comes.
-WAIT_FOR_A_RECEIPT = 1.0
+# In seconds.
 WAIT_FOR_THE_STORE = 30.0
 LOCAL_SCHEMES = ("data", "file")
 
@@ -46,10 +49,11 @@ class Scheduler(BaseScheduler):
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        # Flights that need no lease: those on their way to an errback, and those that are not HTTP.
+        # Flights that need no lease: those on their way to an errback, those that are not HTTP, and those in the cache.
         self._ready: deque[Flight] = deque()
         # Each request that a callback has just yielded, and the request of that callback.
         self.parents: WeakKeyDictionary[Request, Request] = WeakKeyDictionary()
+        self.secrets = Secrets()
         self._is_open = self._is_closing = self._has_failed = False
 
     @classmethod
@@ -57,46 +61,62 @@ class Scheduler(BaseScheduler):
         return cls(crawler)
 
     def open(self, spider: Spider) -> Deferred[None] | None:
-        self._duplicates = duplicates = Duplicates(self._crawler, spider)
-        engine, opened = Engine(self._crawler), open_frontier(self._crawler.settings)
-        if opened.is_durable:
-            warn_of_fragile_feeds(self._crawler.settings)
-        calls = Calls(self._fail)
+        crawler = self._crawler
+        # First, since a duplicate filter may put a file into a folder that must be empty for a new crawl.
+        engine, opened = Engine(crawler), open_frontier(crawler.settings, spider.name)
+        try:
+            self._duplicates = duplicates = Duplicates(crawler, spider)
+            feeds = self._keep_feeds_safe(spider, opened)
+        except BaseException:
+            Frontier._around(opened.frontier).close()
+            raise
+        lookups = Lookups(crawler.settings, opened.frontier, opened.folder, opened.is_new)
         self._run = run = Run(
-            self._crawler, engine, calls, opened.frontier, opened.is_durable, opened.max_wait
+            crawler, engine, Calls(self._fail), opened.frontier, bool(opened.folder), lookups
         )
         self._batches = batches = Batches(run)
         self._queue = queue = Queue(run, spider, batches, duplicates, self._refuse)
-        self._receipts, self._tickets = Receipts(run), Tickets(run, batches, self._on_ticket)
-        self.robots = RobotsFetches(run)
-        self.flights = Flights(run, queue, batches, self._receipts, self._tickets)
-        self._leases = Leases(run, queue, batches, self.flights, self._tickets, self.robots, self._on_news)
-        self._notices = Notices(run, queue, batches, duplicates, self._receipts, self._tickets, self._deliver)
-        self._ticket_timer = TicketTimer(run, self._leases, self.flights, self._tickets, self.robots)
+        self._routes, self._cache = Routes(run), Cache(crawler, spider)
+        self._checkpoints = Checkpoints(run, spider, feeds, self._fail)
+        self.robots = RobotsFetches(run, self._routes)
+        self.flights = Flights(run, queue, batches, self._checkpoints, Turns(run, self._routes, self.robots))
+        self._leases = Leases(run, queue, batches, self.flights, self.robots)
+        self._notices = Notices(run, queue, batches, duplicates, self._deliver)
         self._is_open = True
-
         engine.on_done(self.flights.engine_is_through)
         engine.stop_silent_retries()
         self._notices.take_all()
         return duplicates.custom.open() if duplicates.custom else None
 
+    def _keep_feeds_safe(self, spider: Spider, opened: Opened) -> Feeds | None:
+        exporter = self._crawler.get_extension(FeedExporter)
+        if exporter is None or opened.folder is None:
+            return None
+        return Feeds(self._crawler, exporter, spider, opened.folder, opened.is_new)
+
     def enqueue_request(self, request: Request) -> bool:
-        flight = self.flights.get(request)
-        if flight is not None and flight.is_retried:
-            # The frontier has it already, unless it is sent under a ticket.
-            if flight.ticket is not None:
-                self._ready.append(flight)
+        if self.flights.is_queued_already(request):
             return True
-        if not request.dont_filter and self._duplicates.is_known(request):
+        flight = self._parent_of(request) if self._run.is_durable else None
+        parent = flight.nearest_queued() if flight else None
+        record = parent.record if parent else None
+        is_queued = is_http(request) and not self._cache.will_answer(request)
+        may_be_lost = partial(self._queue.may_be_lost, request, record)
+        if not request.dont_filter and self._duplicates.is_known(
+            request, is_queued=is_queued, may_be_lost=may_be_lost
+        ):
             self._duplicates.report(request)
             return False
-
         self._crawler.stats.inc_value("scheduler/enqueued")
-        parent = self._parent_of(request) if self._run.is_durable else None
-        if is_http(request):
-            self._queue.push(request, parent.nearest_record() if parent else None)
-            return True
-        if urlparse_cached(request).scheme not in LOCAL_SCHEMES:
+        if is_queued:
+            self._routes.note(request)
+            self._queue.push(request, record)
+        else:
+            self._pass_by_the_queue(request, parent)
+        return True
+
+    def _pass_by_the_queue(self, request: Request, parent: Flight | None) -> None:
+        if not is_http(request) and urlparse_cached(request).scheme not in LOCAL_SCHEMES:
             count(
                 self._crawler,
                 "not_http",
@@ -106,7 +126,6 @@ class Scheduler(BaseScheduler):
         if parent is not None:
             parent.open_children += 1
         self._ready.append(Flight(request.copy(), parent=parent))
-        return True
 
     def _parent_of(self, request: Request) -> Flight | None:
         if parent := self.parents.pop(request, None):
@@ -127,13 +146,7 @@ class Scheduler(BaseScheduler):
         return flight.request
 
     def has_pending_requests(self) -> bool:
-        if (
-            self._ready
-            or self._batches.is_busy
-            or self._tickets
-            or self.robots
-            or not self._leases.have_ended
-        ):
+        if self._ready or self._batches.is_busy or self.robots or not self._leases.have_ended:
             return True
         if not self._run.is_durable:
             # No later run will fetch what is left.
@@ -147,19 +160,15 @@ class Scheduler(BaseScheduler):
         self._deliver(Flight(request, error=error))
 
     def _deliver(self, flight: Flight) -> None:
+        """If the spider is closing, the notice of the flight comes again in the next run."""
         if not self._is_closing:
             self._ready.append(flight)
             self._run.engine.wake()
-        elif flight.notice is not None and flight.record is not None:
-            # Its errback must wait for the next run, and its notice must not hold up the receipts behind it.
-            self._queue.push_again(flight.record)
-            self._batches.after_saving(flight.notice.acknowledge)
 
-    def _fail(self, error: FrontierError) -> None:
+    def _fail(self, error: Exception) -> None:
         if not self._has_failed:
             self._has_failed = True
             logger.error("The crawl cannot go on, and the same command resumes it: %s", error)
-            self._tickets.refuse_all(error)
             if not self._is_closing:
                 deferred_from_coro(self._crawler.engine.close_spider_async(reason="frontier_failed"))
 
@@ -168,24 +177,17 @@ class Scheduler(BaseScheduler):
             raise IgnoreRequest("The frontier is closed")
         await self.flights.before_sending(request)
 
-    def _on_news(self) -> None:
-        self._run.engine.wake()
-        self._ticket_timer.serve_now()
-
-    def _on_ticket(self) -> None:
-        self._ticket_timer.start()
-
     # The end of a run.
 
     def close(self, reason: str) -> Deferred[None] | None:
         return deferred_from_coro(self._close(reason)) if self._is_open else None
 
     async def _close(self, reason: str) -> None:
-        self._is_closing = True
+        self._is_closing, give_up_at = True, time.monotonic() + WAIT_FOR_THE_STORE
         try:
-            while self._ready:
-                self._deliver(self._ready.popleft())
-            await self._wait_until_saved()
+            while self._batches.is_busy and not self._has_failed and time.monotonic() < give_up_at:
+                await sleep(0.005)
+            self._checkpoints.make()
             self._report_what_is_left()
         finally:
             self._is_open = False
@@ -193,21 +195,6 @@ class Scheduler(BaseScheduler):
             Frontier._around(self._run.frontier).close()
         if self._duplicates.custom:
             await ensure_awaitable(self._duplicates.custom.close(reason))
-
-    async def _wait_until_saved(self) -> None:
-        """Notices flow only while leases are asked for, and each receipt that is left would repeat a page."""
-        awaited, since = self._receipts.awaited, time.monotonic()
-        while not self._has_failed and (self._batches.is_busy or self._receipts.awaited):
-            if self._receipts.awaited != awaited:
-                awaited, since = self._receipts.awaited, time.monotonic()
-            if time.monotonic() - since > (
-                WAIT_FOR_THE_STORE if self._batches.is_busy else WAIT_FOR_A_RECEIPT
-            ):
-                break
-            self._leases.serve_tickets()
-            await sleep(0.005)
-        if not self._has_failed:
-            self.flights.settle_all()
 
     def _report_what_is_left(self) -> None:
         if self._has_failed:

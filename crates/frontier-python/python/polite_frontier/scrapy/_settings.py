@@ -8,20 +8,24 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from urllib.request import getproxies
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+from scrapy.utils.project import data_path
 
-from .. import _native
+from .. import _forks, _native
 from .._errors import InvalidInputError, NotACrawlError
+from .._frontier import Frontier
 from .._waiting import wait
+from . import _lookups
 from ._log import logger
 
 DEFAULT_DELAY = 1.0
 DEFAULT_MAX_WAIT = "15m"
 # Every lease is ended by us, and a request may set itself any time-out, so none may expire first.
 LEASE_TIME = timedelta(days=30)
+# The add-on says which try is the last.
 MOST_TRIES = 255
+OWN_FOLDER = "scrapy"
 
 
 def is_set(settings: BaseSettings, name: str) -> bool:
@@ -30,30 +34,43 @@ def is_set(settings: BaseSettings, name: str) -> bool:
 
 @dataclass(frozen=True)
 class Opened:
+    """`folder` is for the add-on's own files. There is none if the state is in memory."""
+
     frontier: _native.Frontier
-    is_durable: bool
-    max_wait: float
+    folder: Path | None
+    is_new: bool
 
 
-def open_frontier(settings: BaseSettings) -> Opened:
+def open_frontier(settings: BaseSettings, spider_name: str) -> Opened:
     agent, state, max_wait = _agent(settings), _state(settings), _max_wait(settings)
     delay = settings.getfloat("DOWNLOAD_DELAY") if is_set(settings, "DOWNLOAD_DELAY") else DEFAULT_DELAY
     options = {
         "delay": delay,
         "max_wait": max_wait,
-        "max_tries": _max_tries(settings),
+        "max_tries": MOST_TRIES,
         "max_in_flight": settings.getint("CONCURRENT_REQUESTS") or None,
         "lease_time": LEASE_TIME,
-        "resolve_hosts": settings.getbool("POLITE_FRONTIER_RESOLVE_HOSTS", not _has_proxy(settings)),
+        "resolve_hosts": _lookups.are_wanted(settings),
     }
     frontier = wait(_native.open_frontier(agent, state, options))
+    _forks.guard(state)
     if max_wait < math.inf:
         # A new stream of leases starts after each end, so the spider can still add requests.
         frontier.seal()
     # A database's URL may hold a password.
     place = "the database" if frontier.is_cluster else state or "memory"
     logger.info("Crawling as %r with a delay of at least %g s, and the state in %s", agent, delay, place)
-    return Opened(frontier, is_durable=state is not None, max_wait=max_wait)
+    if state is None:
+        return Opened(frontier, None, is_new=True)
+    # A database has no folder, so each process keeps its own files with its job or its project.
+    home = (
+        (settings.get("JOBDIR") or data_path(f"polite-frontier/{spider_name}"))
+        if frontier.is_cluster
+        else state
+    )
+    folder = Path(home, OWN_FOLDER)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return Opened(frontier, folder, is_new=Frontier._around(frontier).stats().hosts == 0)
 
 
 def _agent(settings: BaseSettings) -> str:
@@ -99,15 +116,3 @@ def _max_wait(settings: BaseSettings) -> float:
     except InvalidInputError as error:
         raise InvalidInputError(f"POLITE_FRONTIER_MAX_WAIT is {given!r}; {error}") from None
     return math.inf if seconds is None else seconds
-
-
-def _max_tries(settings: BaseSettings) -> int | None:
-    if not settings.getbool("RETRY_ENABLED"):
-        return 1
-    if not is_set(settings, "RETRY_TIMES"):
-        return None
-    return min(max(settings.getint("RETRY_TIMES"), 0) + 1, MOST_TRIES)
-
-
-def _has_proxy(settings: BaseSettings) -> bool:
-    return settings.getbool("HTTPPROXY_ENABLED") and not {"http", "https"}.isdisjoint(getproxies())

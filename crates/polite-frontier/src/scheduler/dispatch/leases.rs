@@ -20,6 +20,7 @@ pub(crate) type LeaseId = u64;
 pub(crate) struct Lease {
     pub(crate) host: HostId,
     pub(crate) started: Timestamp,
+    pub(crate) expires: Timestamp,
     /// `None` for a page that has been forgotten since.
     pub(crate) fetch: Option<Fetch>,
     /// The crawl stays alive for it.
@@ -28,8 +29,9 @@ pub(crate) struct Lease {
 
 #[derive(Default)]
 pub(crate) struct Leases {
-    /// In order of grant, which is also the order of expiry.
+    /// In order of grant.
     by_id: BTreeMap<LeaseId, Lease>,
+    by_expiry: BTreeSet<(Timestamp, LeaseId)>,
     last_id: LeaseId,
     /// All up to this one have been reported to hang, and the next cannot hang before this time.
     last_hanging: LeaseId,
@@ -66,8 +68,17 @@ impl Leases {
         self.by_id.get(&id)
     }
 
-    pub(crate) fn oldest(&self) -> Option<(LeaseId, &Lease)> {
-        self.by_id.first_key_value().map(|(&id, lease)| (id, lease))
+    pub(crate) fn first_to_expire(&self) -> Option<(LeaseId, &Lease)> {
+        let &(_, id) = self.by_expiry.first()?;
+        Some((id, self.get(id)?))
+    }
+
+    /// `false` if the lease is no longer out.
+    pub(super) fn renew(&mut self, id: LeaseId, expires: Timestamp) -> bool {
+        let Some(lease) = self.by_id.get_mut(&id) else { return false };
+        self.by_expiry.remove(&(lease.expires, id));
+        lease.expires = lease.expires.max(expires);
+        self.by_expiry.insert((lease.expires, id))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Lease> {
@@ -85,6 +96,7 @@ impl Leases {
     pub(super) fn insert(&mut self, lease: Lease) -> LeaseId {
         self.last_id += 1;
         self.by_id.insert(self.last_id, lease);
+        self.by_expiry.insert((lease.expires, self.last_id));
         self.last_id
     }
 
@@ -93,6 +105,7 @@ impl Leases {
             self.late_by_host.remove(&(host, id));
         }
         let lease = self.by_id.remove(&id)?;
+        self.by_expiry.remove(&(lease.expires, id));
         self.hanging -= usize::from(id <= self.last_hanging);
         Some(lease)
     }
@@ -132,6 +145,7 @@ impl Leases {
         hosts.sort_unstable();
         assert_eq!(hosts, leased, "a leased host has exactly one lease");
         assert!(self.iter().is_sorted_by_key(|lease| lease.started));
+        assert_eq!(self.by_expiry, self.by_id.iter().map(|(&id, lease)| (lease.expires, id)).collect());
     }
 }
 
@@ -144,7 +158,13 @@ mod tests {
         let (second, mut leases) =
             (|number| Timestamp::ZERO + Duration::from_secs(number), Leases::default());
         for (host, started) in [(7, 0), (8, 1), (9, 5)] {
-            leases.insert(Lease { host, started: second(started), fetch: None, is_awaited: true });
+            leases.insert(Lease {
+                host,
+                started: second(started),
+                expires: Timestamp::MAX,
+                fetch: None,
+                is_awaited: true,
+            });
         }
         let mut hanging = |now| std::iter::from_fn(|| leases.next_hanging(second(now))).collect::<Vec<_>>();
         assert_eq!([9, 11, 12, 15, 99].map(&mut hanging), [vec![], vec![7, 8], vec![], vec![9], vec![]]);

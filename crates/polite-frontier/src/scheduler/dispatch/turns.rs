@@ -42,6 +42,13 @@ pub(crate) struct Filing {
     pub(crate) is_awaited: bool,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct LeaseTerms {
+    pub(crate) time: Duration,
+    /// A caller waits for it, whether or not the crawl does.
+    pub(crate) is_for_a_turn: bool,
+}
+
 pub(crate) struct Dispatch {
     /// By host.
     seats: Vec<Seat>,
@@ -323,8 +330,38 @@ impl Dispatch {
         self.reseat(host, Seat { address, is_just_resolved: true, ..self.seat(host) }, now);
     }
 
+    /// Whether the rate cap and the slots have room for a host that has not come from the line.
+    pub(crate) fn has_room_for(&self, host: HostId, now: Timestamp) -> bool {
+        self.rate_closed_until() <= now
+            && self.slots.has_room_for_health(self.seat(host).health)
+            && self.slots.has_room_for_domain(self.domain(host))
+    }
+
+    pub(crate) fn has_a_free_slot(&self) -> bool {
+        self.slots.has_room_for_health(Health::Healthy)
+    }
+
+    pub(crate) fn rate_closed_until(&self) -> Timestamp {
+        self.rate_cap.as_ref().map_or(Timestamp::ZERO, RateCap::closed_until)
+    }
+
+    /// Gives a host that waits at its address a request that is kept there for a ready host. That one would keep it for
+    /// as long as nobody asks for leases.
+    pub(crate) fn take_kept_request(&mut self, host: HostId, now: Timestamp) {
+        let seat = self.seat(host);
+        if seat.place != Place::AtAddress || !self.places.has_ready() {
+            return;
+        }
+        let keeps_one =
+            |it: &Seat| it.place == Place::Ready && it.holds_address && it.address == seat.address;
+        if let Some(other) = self.seats.iter().position(keeps_one) {
+            self.move_to(other as HostId, Seat { holds_address: false, ..self.seats[other] });
+            self.reseat(host, Seat { place: Place::Ready, holds_address: true, ..seat }, now);
+        }
+    }
+
     /// Leases a host that has been [admitted](Self::admit).
-    pub(crate) fn lease(&mut self, host: HostId, fetch: Fetch, now: Timestamp) -> LeaseId {
+    pub(crate) fn lease(&mut self, host: HostId, fetch: Fetch, terms: LeaseTerms, now: Timestamp) -> LeaseId {
         let seat = self.seat(host);
         self.reseat(
             host,
@@ -333,7 +370,19 @@ impl Dispatch {
         );
         let stamp = self.stamp(now);
         self.places.line().charge(&seat, stamp);
-        self.leases.insert(Lease { host, started: now, fetch: Some(fetch), is_awaited: seat.is_awaited })
+        let is_awaited = seat.is_awaited || terms.is_for_a_turn;
+        self.leases.insert(Lease {
+            host,
+            started: now,
+            expires: now + terms.time,
+            fetch: Some(fetch),
+            is_awaited,
+        })
+    }
+
+    /// Makes a lease last until `expires` at least. `false` if it is no longer out.
+    pub(crate) fn renew_lease(&mut self, id: LeaseId, expires: Timestamp) -> bool {
+        self.leases.renew(id, expires)
     }
 
     /// Takes a lease back, if it is still out. Its host must then be filed.

@@ -13,6 +13,7 @@ use crate::scheduler::grant::{Reached, Round, Served};
 use crate::scheduler::host::hops::{Answered, Bypassed};
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::plan::Fetch;
+use crate::scheduler::host::unsettled::HeldPage;
 use crate::scheduler::host::{barren, outcome, robots};
 use crate::scheduler::hosts::table::Wiring;
 use crate::scheduler::lease_report::Report;
@@ -24,6 +25,8 @@ impl Scheduler {
         self.evictor.note_crawling();
         self.working_set.note_crawling();
         self.expire_leases(now);
+        self.wiring.waiting.note_asking_for_leases();
+        self.serve_turns(now);
         while let Some((_, id)) = self.wiring.dispatch.first_timer().filter(|&(at, _)| at <= now) {
             self.hosts.refile(id, &mut self.wiring, now);
         }
@@ -44,9 +47,12 @@ impl Scheduler {
         self.run_round(false, now)
     }
 
+    pub(super) fn round(&mut self, now: Timestamp) -> Round<'_> {
+        Round::new(&mut self.hosts, &mut self.wiring, &self.rules, &mut self.reads, now)
+    }
+
     fn run_round(&mut self, may_grant: bool, now: Timestamp) -> Served {
-        match Round::new(&mut self.hosts, &mut self.wiring, &self.rules, &mut self.reads, now).run(may_grant)
-        {
+        match self.round(now).run(may_grant) {
             Reached::Served(served) => served,
             Reached::Shortcut(id, lane) => {
                 self.bypass_hop(id, lane, &[], now);
@@ -73,7 +79,8 @@ impl Scheduler {
     /// When a host next has work that is worth staying for. Past `max_wait` the answer may be too early.
     pub(crate) fn next_awaited_work(&self, now: Timestamp) -> Timestamp {
         let Wiring { dispatch, ownership, notices, .. } = &self.wiring;
-        if dispatch.has_awaited_work() || ownership.is_changing() || notices.awaits_acknowledgement() {
+        let awaits_its_caller = notices.awaits_acknowledgement() || !self.unsettled.is_empty();
+        if dispatch.has_awaited_work() || ownership.is_changing() || awaits_its_caller {
             return now;
         }
         // "Never" lies beyond even an endless wait.
@@ -96,7 +103,13 @@ impl Scheduler {
 
     /// When a lease stops being valid as things stand.
     pub(crate) fn expiry(&self, lease: &Lease) -> Timestamp {
-        (lease.started + self.settings().lease_time).min(self.wiring.ownership.leases_end_at())
+        lease.expires.min(self.wiring.ownership.leases_end_at())
+    }
+
+    /// Makes a lease last for at least this long from now. `false` if it has run out.
+    pub(crate) fn renew_lease(&mut self, lease: LeaseId, time: Duration, now: Timestamp) -> bool {
+        self.expire_leases(now);
+        self.wiring.dispatch.renew_lease(lease, now + time)
     }
 
     /// A lease that is granted now neither expires nor is recalled before this time.
@@ -105,11 +118,13 @@ impl Scheduler {
     }
 
     pub(crate) fn next_expiry(&self) -> Timestamp {
-        self.leases().oldest().map_or(Timestamp::MAX, |(_, lease)| self.expiry(lease))
+        self.leases().first_to_expire().map_or(Timestamp::MAX, |(_, lease)| self.expiry(lease))
     }
 
     pub(crate) fn expire_leases(&mut self, now: Timestamp) {
-        while let Some((id, &lease)) = self.leases().oldest().filter(|(_, lease)| self.expiry(lease) <= now) {
+        while let Some((id, &lease)) =
+            self.leases().first_to_expire().filter(|(_, lease)| self.expiry(lease) <= now)
+        {
             self.finish(id, "", Report::of(&Reply::of_fault(Fault::Abandoned)), now);
             self.wiring.dispatch.note_late(id, lease.host);
         }
@@ -162,8 +177,9 @@ impl Scheduler {
             released = Reply::of_fault(Fault::Released);
             outcome.reply = &released;
         }
+        let mut unsettled = None;
         let robots_request = self.edit(id, now, |edit| {
-            outcome::end_request(edit, outcome, !matches!(fetch, Some(Fetch::Robots(_) | Fetch::Hop(_))));
+            outcome::end_request(edit, outcome, fetch);
             match fetch {
                 Some(Fetch::Robots(origin)) if is_called_off => robots::postpone_retry(edit, origin),
                 _ if outcome.reply.costs_no_try() => {}
@@ -175,11 +191,17 @@ impl Scheduler {
                     outcome::back_off_after_robots(edit, outcome, true);
                     return Answered::hop(edit, lane, outcome);
                 }
+                Some(Fetch::Page(lane, _)) if report.leaves_unsettled => {
+                    unsettled = HeldPage::take(edit, lane, outcome)
+                }
                 Some(Fetch::Page(lane, _)) => outcome::finish_page(edit, lane, outcome, report.rules),
-                None => outcome::back_off(edit, outcome, 0),
+                Some(Fetch::Turn) | None => outcome::back_off(edit, outcome, 0),
             }
             None
         });
+        if let Some(page) = unsettled {
+            self.unsettled.insert(lease, id, page, now);
+        }
         if let Some(answered) = robots_request {
             answered.go_on(outcome, &mut |news| embargoes.extend(self.pass_on(news, now)));
         }

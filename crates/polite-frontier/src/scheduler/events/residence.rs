@@ -3,6 +3,8 @@
 //! Both ways are one. A large node hands a partition over by making all its hosts cold, and whoever adopts it brings them
 //! back when they are due, as it would its own.
 
+use std::time::Duration;
+
 use robots_policy::Timestamp;
 
 use crate::clock::time_until;
@@ -20,6 +22,8 @@ use crate::store::inbox::for_each_message;
 /// One commit hands over at most so many partitions, and stops after so many hosts. That bounds its size.
 const PARTITIONS_AT_ONCE: usize = 64;
 const HOSTS_AT_ONCE: usize = 8192;
+/// A partition that is leaving waits this long for a page to be settled. After that its next owner fetches the page again.
+const WAIT_FOR_SETTLING: Duration = Duration::from_secs(2);
 
 impl Scheduler {
     // Between nodes.
@@ -65,6 +69,9 @@ impl Scheduler {
     /// Starts to give up all partitions but `share`.
     pub(crate) fn shed(&mut self, share: usize) {
         self.wiring.ownership.shed(share);
+        if self.wiring.ownership.is_changing() {
+            self.wiring.waiting.note_change_of_all();
+        }
     }
 
     /// For a node that has been evicted.
@@ -76,7 +83,12 @@ impl Scheduler {
     pub(super) fn hand_over(&mut self, now: Timestamp) {
         let mut is_in_use = [false; PARTITIONS];
         let leased = self.leases().iter().map(|lease| self.hosts.get(lease.host).partition());
-        leased.chain(self.rotation.loading()).for_each(|partition| is_in_use[partition.index()] = true);
+        let settling =
+            self.unsettled.hosts_since(now - WAIT_FOR_SETTLING).map(|id| self.hosts.get(id).partition());
+        leased
+            .chain(settling)
+            .chain(self.rotation.loading())
+            .for_each(|partition| is_in_use[partition.index()] = true);
         let quiet = self.wiring.ownership.leaving().filter(|partition| !is_in_use[partition.index()]);
         let going: Vec<Partition> = quiet.take(PARTITIONS_AT_ONCE).collect();
         let (is_large, hosts_before) = (self.evictor.is_large(&self.hosts, &self.cold), self.hosts.len());
@@ -92,6 +104,10 @@ impl Scheduler {
 
     /// The hosts of a small crawl are not made cold, so that the next owner reads them at once.
     fn give_up(&mut self, partition: Partition, makes_cold: bool, now: Timestamp) {
+        for id in self.hosts.of_partition(partition).to_vec() {
+            self.let_go_of_pages(|host| host == id, now);
+            self.wiring.waiting.dismiss(id);
+        }
         let Self { hosts, cold, wiring, .. } = self;
         let leaving = hosts.of_partition(partition).to_vec();
         let next_work = leaving.iter().map(|&id| hosts.plan(id, &wiring.dispatch, now).awaited_at).min();

@@ -18,6 +18,7 @@ use crate::scheduler::host::{barren, notices, orders, robots, sorting};
 use crate::scheduler::partition::sieve::Sifted;
 use crate::scheduler::pauses::CausedPause;
 use crate::scheduler::report::Hold;
+use crate::scheduler::turns::letters::Letter;
 use crate::store::inbox::Delivery;
 use crate::url::address::Address;
 
@@ -51,7 +52,7 @@ impl Scheduler {
     }
 
     /// The host of this name, which is made if it is sure that the crawl has not met it. Otherwise its partition.
-    fn find_or_make(&mut self, name: &str) -> Result<HostId, Partition> {
+    pub(super) fn find_or_make(&mut self, name: &str) -> Result<HostId, Partition> {
         if let Some(id) = self.hosts.find(name) {
             return Ok(id);
         }
@@ -117,6 +118,7 @@ impl Scheduler {
         };
         if matches!(command, Command::Forget) {
             self.lingering.end(name);
+            self.unsettled.forget(id);
         }
         match command {
             Command::PauseUntil(until) => {
@@ -125,6 +127,10 @@ impl Scheduler {
             }
             Command::Delay(delay) => self.edit(id, now, |edit| orders::set_delay(edit, delay)),
             Command::Release => self.edit(id, now, barren::release),
+            Command::Forget if self.wiring.waiting.has_any_at(id) => {
+                self.edit(id, now, orders::forget_urls);
+                self.wiring.dispatch.forget_page(id);
+            }
             Command::Forget if self.edit(id, now, orders::forget) => {
                 self.hosts.remove(id, &mut self.wiring, now)
             }
@@ -138,6 +144,7 @@ impl Scheduler {
             self.edit(id, now, orders::forget_urls);
             self.wiring.dispatch.forget_page(id);
             self.lingering.end(self.hosts.get(id).name());
+            self.unsettled.forget(id);
         }
     }
 
@@ -246,6 +253,7 @@ impl Scheduler {
             }
             Message::Command(host, command) => self.command(host, command, now),
             Message::RetryFailed => self.retry_failed(partition, now),
+            Message::Turn(letter) => self.letters.extend(Letter::decode(letter)),
         }
     }
 

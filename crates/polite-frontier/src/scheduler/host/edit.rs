@@ -134,7 +134,7 @@ impl<'a> Edit<'a> {
     }
 
     /// Keeps the host from its next grant until the store has all its changes so far.
-    fn hold_until_saved(&mut self) {
+    pub(super) fn hold_until_saved(&mut self) {
         self.outcomes = MOST_UNSAVED;
         self.is_plan_changed = true;
     }
@@ -214,7 +214,7 @@ impl<'a> Edit<'a> {
     /// Appends an entry that had the fate `was`.
     pub(super) fn push(&mut self, lane: LaneKey, was: Option<Fate>, entry: &Entry<'_>) {
         if lane.kind.is_work() && !self.host.queue().has_work() {
-            // So that after a crash only hosts with saved work can have had a request in flight.
+            // So that after a crash only hosts that were saved can have had a request in flight.
             self.hold_until_saved();
         }
         if was == Some(Fate::Queued)
@@ -240,7 +240,7 @@ impl<'a> Edit<'a> {
         self.outputs.scratch.written = bytes;
     }
 
-    /// Removes the front of a lane, which must be loaded.
+    /// Removes the front of a lane, which must be loaded unless it is the only entry.
     pub(super) fn pop(&mut self, key: LaneKey) {
         let Some(lane) = self.host.queue().lane(key) else { return };
         let ends_chunk = lane.front_ends_chunk();

@@ -149,7 +149,7 @@ fn mark_copy_used(edit: &mut Edit<'_>) {
 }
 
 /// Keeps a hostile robots.txt from taking the scheduler's time from other hosts.
-fn ration(edit: &mut Edit<'_>, cost: u32) {
+pub(super) fn ration(edit: &mut Edit<'_>, cost: u32) {
     if cost > FAIR_COST {
         let until = edit.now() + Duration::from_nanos(u64::from(cost) * PENALTY);
         edit.pace_mut().pause(until, PauseCause::BackOff);
@@ -171,7 +171,8 @@ pub(crate) fn begin_request(edit: &mut Edit<'_>, fetch: Fetch, cost: u32) -> boo
         mark_copy_used(edit);
     }
     let recent = edit.recent_mut();
-    (recent.robots_went_last, recent.is_sorted_for_turn) = (!matches!(fetch, Fetch::Page(..)), false);
+    recent.robots_went_last = matches!(fetch, Fetch::Robots(_) | Fetch::Hop(_));
+    (recent.turn_went_last, recent.is_sorted_for_turn) = (fetch == Fetch::Turn, false);
     (recent.swept, recent.may_interrupt_sweep) = (0, false);
     ration(edit, cost);
     true

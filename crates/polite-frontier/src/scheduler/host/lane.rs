@@ -84,7 +84,11 @@ impl Lane {
         })
     }
 
-    pub(super) fn restore(record: LaneRecord) -> Self {
+    pub(super) fn restore(mut record: LaneRecord) -> Self {
+        if record.key.kind.is_unsettled() {
+            // Whoever was to settle its page is gone, so that is due again.
+            record.earliest = Timestamp::ZERO;
+        }
         Self { record, buffers: None }
     }
 
@@ -151,10 +155,11 @@ impl Lane {
         frames(if self.record.chunks.is_empty() { buffers.tail.rest() } else { buffers.head.rest() }).next()
     }
 
-    /// Whether the front entry, which must be loaded, is the last of a stored chunk.
+    /// Whether the front entry is the last of a stored chunk. It must be loaded, unless it is the only one.
     pub(super) fn front_ends_chunk(&self) -> bool {
         let head = self.buffers.as_ref().map_or(&[][..], |buffers| buffers.head.rest());
-        split_frame(head).is_some_and(|(_, rest)| rest.is_empty())
+        self.record.len == 1 && !self.record.chunks.is_empty()
+            || split_frame(head).is_some_and(|(_, rest)| rest.is_empty())
     }
 
     /// Works without the chunk, so that replaying the journal reads none.

@@ -9,6 +9,8 @@ use super::edit::Edit;
 use super::intake::{cookie_gate, depth_key};
 use super::notices::notify;
 use super::pace::HANGS_AFTER;
+use super::plan::Fetch;
+use super::queue::due_lane;
 use super::revisit;
 use crate::format::current::{Entry, Fate, Health, Kind, LaneKey, PauseCause, Redirected, SavedReason};
 use crate::scheduler::reply::{Fault, Reply};
@@ -39,9 +41,13 @@ impl Outcome<'_> {
 }
 
 /// Starts the host's rest, and updates its health. That is all there is to do if the reply costs no try.
-pub(crate) fn end_request(edit: &mut Edit<'_>, outcome: Outcome<'_>, was_for_a_page: bool) {
+pub(crate) fn end_request(edit: &mut Edit<'_>, outcome: Outcome<'_>, fetch: Option<Fetch>) {
     let (now, reply) = (edit.now(), outcome.reply);
-    edit.count_outcome();
+    let was_for_a_page = !matches!(fetch, Some(Fetch::Robots(_) | Fetch::Hop(_)));
+    // A crash repeats no turn, so turns may run ahead of the store.
+    if fetch != Some(Fetch::Turn) {
+        edit.count_outcome();
+    }
     let pace = edit.pace_mut();
     let last_took = Duration::from_millis(pace.record().last_took.into());
     if reply.is_without_request {
@@ -128,11 +134,22 @@ pub(crate) fn back_off(edit: &mut Edit<'_>, outcome: Outcome<'_>, earlier_tries:
 pub(crate) fn finish_page(edit: &mut Edit<'_>, lane: LaneKey, outcome: Outcome<'_>, rules: Option<&Rules>) {
     edit.with_front(lane, |edit, entry| {
         back_off(edit, outcome, entry.tries);
-        match outcome.reply.failure() {
-            None => succeed(edit, lane, entry, outcome, rules),
-            Some(failure) => fail(edit, lane, entry, outcome.reply, failure),
-        }
+        settle_page(edit, lane, entry, outcome, rules);
     });
+}
+
+/// Gives `entry`, the front of `lane`, the fate that its reply calls for.
+pub(super) fn settle_page(
+    edit: &mut Edit<'_>,
+    lane: LaneKey,
+    entry: &Entry<'_>,
+    outcome: Outcome<'_>,
+    rules: Option<&Rules>,
+) {
+    match outcome.reply.failure() {
+        None => succeed(edit, lane, entry, outcome, rules),
+        Some(failure) => fail(edit, lane, entry, outcome.reply, failure),
+    }
 }
 
 fn succeed(
@@ -149,6 +166,7 @@ fn succeed(
     let done = Entry {
         history,
         is_tracked: false,
+        data: if reply.drops_data { &[] } else { entry.data },
         status,
         failure: "",
         was_reported: false,
@@ -202,7 +220,8 @@ fn fail(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, reply: &Reply, fa
     let (kind, reason) = match reply.fault {
         Some(Fault::Final(_)) => (Kind::Refused, SavedReason::Failed(&failure)),
         _ if tries < edit.settings().max_tries && !reply.is_last_try => {
-            return edit.move_front(lane, lane.kind, &failed);
+            let kind = if lane.kind.is_unsettled() { due_lane(entry) } else { lane.kind };
+            return edit.move_front(lane, kind, &failed);
         }
         Some(Fault::Abandoned) => (Kind::Settled(Fate::Failed), SavedReason::Abandoned),
         _ => (Kind::Settled(Fate::Failed), SavedReason::Failed(&failure)),

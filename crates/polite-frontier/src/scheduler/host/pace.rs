@@ -93,9 +93,17 @@ impl Pace {
     }
 
     pub(super) fn pause(&mut self, until: Timestamp, cause: PauseCause) {
-        if until > self.record.paused_until {
-            self.record.paused_until = until;
+        // The end of a loan must not lift a pause that has another cause.
+        if until > self.record.paused_until || self.record.pause_cause == PauseCause::Lent {
+            self.record.paused_until = until.max(self.record.paused_until);
             self.record.pause_cause = cause;
+        }
+    }
+
+    /// Lifts the pause that has stood for a lease on another node.
+    pub(super) fn end_loan(&mut self) {
+        if self.record.pause_cause == PauseCause::Lent {
+            (self.record.paused_until, self.record.pause_cause) = (Timestamp::ZERO, PauseCause::default());
         }
     }
 

@@ -15,7 +15,7 @@ use crate::scheduler::report::Hold;
 use crate::scheduler::settings::Settings;
 
 /// Only this many retries of a failing robots.txt keep a crawl alive.
-const AWAITED_RETRIES: u16 = 3;
+pub(super) const AWAITED_RETRIES: u16 = 3;
 /// A host with a page to fetch within this time counts as busy.
 const SHORT_REST: Duration = Duration::from_mins(1);
 
@@ -28,6 +28,8 @@ pub(crate) enum Fetch {
     Hop(LaneKey),
     /// The page at the front of this lane, if these rules allow it.
     Page(LaneKey, Digest),
+    /// A page that is in no lane, and that a caller has asked a turn for.
+    Turn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +60,7 @@ pub(crate) struct Plan {
 
 /// The limit that keeps a host from pages that it has never fetched, given any such limit of its domain.
 pub(crate) fn page_limit(host: &Host, settings: &Settings, of_domain: Option<Hold>) -> Option<Hold> {
-    let is_reached = settings.max_pages_per_host.is_some_and(|most| host.queue().tally().pages >= most);
+    let is_reached = settings.max_pages_per_host.is_some_and(|most| host.queue().pages() >= most);
     if is_reached { Some(Hold::PageLimit) } else { of_domain }
 }
 
@@ -132,7 +134,7 @@ impl Planner<'_> {
             // A console applies an exclusion, and leaves all else to a crawl.
             _ if self.settings.is_console && !sorting::is_being_sorted(lane) => {}
             _ if lane.is_being_swept() => self.consider_swept_lane(lane),
-            Kind::Later(_) => self.consider_sweep(key, earliest),
+            Kind::Later(_) | Kind::Unsettled(_) => self.consider_sweep(key, earliest),
             Kind::Settled(_) | Kind::Watched(_) if self.settings.revisit.is_some() => {
                 self.consider_sweep(key, earliest + revisit::wait_in(key.kind, self.settings));
             }

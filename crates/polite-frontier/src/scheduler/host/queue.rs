@@ -44,6 +44,12 @@ impl Queue {
         self.tally.by_fate[fate as usize]
     }
 
+    /// The pages that count towards the page limits, with those that will once they are settled.
+    pub(crate) fn pages(&self) -> u32 {
+        let unsettled = self.lanes.iter().filter(|lane| lane.key().kind.is_unsettled()).count();
+        self.tally.pages.saturating_add(unsettled as u32)
+    }
+
     /// Whether it holds anything that is still to be requested.
     pub(crate) fn has_work(&self) -> bool {
         self.count(Fate::Queued) > 0 || self.lanes.iter().any(|lane| lane.key().kind == Kind::RobotsHop)

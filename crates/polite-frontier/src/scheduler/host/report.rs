@@ -63,6 +63,7 @@ pub(crate) fn hold_of(cause: PauseCause) -> Hold {
         PauseCause::Challenge => Hold::Challenge,
         PauseCause::Refusals => Hold::Refusals,
         PauseCause::Repair => Hold::Repair,
+        PauseCause::Lent => Hold::Delay,
     }
 }
 

@@ -26,7 +26,7 @@ const SWEPT_BETWEEN_REQUESTS: u16 = 4096;
 pub(crate) const EXCLUDED: &str = "it is excluded";
 
 fn is_bound_by_exclusion(lane: LaneKey) -> bool {
-    lane.kind == Kind::Excluded || lane.kind.fate() == Some(Fate::Queued)
+    lane.kind == Kind::Excluded || lane.kind.fate() == Some(Fate::Queued) && !lane.kind.is_unsettled()
 }
 
 /// Whether the exclusion has changed since the host's lanes were sorted by it.

@@ -37,6 +37,8 @@ pub(crate) struct Recent {
     pub(super) is_denying: bool,
     /// Its last request was for a robots.txt or a hop, so a page goes next if one can.
     pub(super) robots_went_last: bool,
+    /// Its last request was for a caller's turn, so its queue goes next if it can.
+    pub(super) turn_went_last: bool,
     /// The origin that has been given a robots.txt, and whose pages have been waiting to use it since.
     pub(super) unused_copy: Option<u8>,
     /// That copy has been let outlive its `max-age`, for one page.
@@ -226,6 +228,14 @@ impl Host {
 
     pub(crate) fn has_notice_out(&self) -> bool {
         self.recent.is_notice_out
+    }
+
+    /// Whether a caller holds one of its pages, to settle it later.
+    pub(crate) fn has_unsettled_pages(&self) -> bool {
+        self.queue
+            .lanes()
+            .iter()
+            .any(|lane| lane.key().kind.is_unsettled() && lane.record().earliest == Timestamp::MAX)
     }
 
     pub(crate) fn has_unused_copy(&self) -> bool {
@@ -492,7 +502,8 @@ impl Host {
         self.move_times(|at| translate(at, terms.their_now, now));
         self.distrust_rules(terms.distrust_before);
 
-        let had_its_turn = self.queue.has_work() && self.turn() <= terms.leased_until;
+        // Any host may have been asked for a turn, even with nothing queued.
+        let had_its_turn = self.turn() <= terms.leased_until;
         let may_have_been_leased = self.pace.take_in_flight() || had_its_turn;
         let owes_a_rest = may_have_been_leased && self.pace.record().last_end < terms.recovered_at;
         if owes_a_rest {

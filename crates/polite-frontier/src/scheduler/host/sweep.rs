@@ -25,6 +25,7 @@ pub(crate) fn sweep_front(edit: &mut Edit<'_>, key: LaneKey) -> bool {
             edit.pop(key)
         }
         _ if is_being_sorted => sorting::refile(edit, key, entry),
+        (Kind::Unsettled(_), _) => edit.move_front(key, due_lane(entry), entry),
         (Kind::Later(_), _) if !is_being_swept => edit.begin_sweeps(false, |lane| lane == key),
         (Kind::Later(_), _) => edit.move_front(key, queued_lane(entry, edit.now()), entry),
         // These lanes have no other sweep, unless their origin is given up.

@@ -31,6 +31,7 @@ use crate::scheduler::partition::ownership::Ownership;
 use crate::scheduler::reads::SPARED;
 use crate::scheduler::report::{Hold, HostReport, Stats};
 use crate::scheduler::settings::Settings;
+use crate::scheduler::turns::waiting::WaitingTurns;
 
 /// A host looks again after this time if its domain's requests in flight may use up a limit.
 const UNTIL_IN_FLIGHT_ENDS: Duration = Duration::from_millis(250);
@@ -41,6 +42,7 @@ pub(crate) struct Wiring {
     pub(crate) dispatch: Dispatch,
     pub(crate) ownership: Ownership,
     pub(crate) notices: NoticeQueues,
+    pub(crate) waiting: WaitingTurns,
 }
 
 pub(crate) struct HostTable {
@@ -56,7 +58,7 @@ pub(crate) struct HostTable {
 }
 
 fn used_by(host: &Host) -> Used {
-    Used { pages: host.queue().tally().pages, is_contacted: host.is_contacted() }
+    Used { pages: host.queue().pages(), is_contacted: host.is_contacted() }
 }
 
 impl HostTable {
@@ -167,7 +169,7 @@ impl HostTable {
             return;
         }
         self.census.outdate_all();
-        // A limit that is reached is found at each host's next turn. One is lifted only by an operator.
+        // A limit that is reached is found at each host's next turn. One that is lifted must be told of.
         if after.pages < before.pages || before.is_contacted && !after.is_contacted {
             for &other in self.of_partition(self.hosts[id].partition()) {
                 if other != id && wiring.dispatch.domain_id(other) == wiring.dispatch.domain_id(id) {
@@ -215,7 +217,7 @@ impl HostTable {
             _ if settings.max_pages_per_domain.or(settings.max_hosts_per_domain).is_none() => false,
             Fetch::Page(lane, _) => matches!(lane.kind, Kind::Ready(_)),
             Fetch::Robots(_) => !host.is_contacted(),
-            Fetch::Hop(_) => false,
+            Fetch::Hop(_) | Fetch::Turn => false,
         };
         counts && domain_limits::may_be_reached(dispatch.domain(id), host.is_contacted(), settings)
     }
@@ -229,6 +231,7 @@ impl HostTable {
 
     /// Ends a host's wait for a reply, a read or a look-up, and puts it where its plan says.
     pub(crate) fn disengage(&self, id: HostId, wiring: &mut Wiring, now: Timestamp) {
+        wiring.waiting.note_change(id);
         let (need, plan) = self.assess(id, wiring, now);
         if matches!(need, Need::Commit) {
             wiring.journal.hurry();

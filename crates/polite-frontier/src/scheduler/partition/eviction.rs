@@ -245,7 +245,10 @@ fn choose(
     let (dispatch, ids) = (&wiring.dispatch, hosts.of_partition(partition));
     let must_stay = |&id: &HostId| {
         let (host, is_busy) = (hosts.get(id), dispatch.has_work_soon(id, now));
-        let is_awaited_here = dispatch.leases().has_late_request(id) || host.has_notice_out();
+        let is_awaited_here = dispatch.leases().has_late_request(id)
+            || host.has_notice_out()
+            || host.has_unsettled_pages()
+            || wiring.waiting.has_any_at(id);
         let is_worth_keeping =
             host.marks().len() > MOST_MARKS || (is_busy || host.awaits_a_hop()) && host.has_unused_copy();
         dispatch.is_engaged(id)

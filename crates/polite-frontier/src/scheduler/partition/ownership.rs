@@ -63,6 +63,11 @@ impl Ownership {
         self.changing > 0
     }
 
+    /// Whether this is a node of a cluster, whose claim must be renewed.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.leases_end_at != Timestamp::MAX
+    }
+
     pub(crate) fn held(&self) -> impl Iterator<Item = Partition> {
         self.all(Status::Held)
     }
