@@ -1,16 +1,16 @@
 //! Every command and flag, with its help.
 
-mod crawl;
-mod groups;
-
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-pub(crate) use crawl::{Crawl, Scope};
-pub(crate) use groups::{DEFAULT_AGENT, ListFormat, Names, Network, StateArg};
+pub(crate) use frontier_control::options::crawl::Crawl;
+pub(crate) use frontier_control::options::groups::{ListFormat, Names, Network, StateArg};
+pub(crate) use frontier_control::options::proxy::Proxy;
+use frontier_control::units;
+use robots_policy::Purpose;
 
-use crate::units;
+use crate::periods;
 
 /// A polite, crash-safe web crawler and a robots.txt checker.
 #[derive(Parser)]
@@ -47,6 +47,18 @@ Examples:
 
 The same command resumes, and so does `frontier crawl` alone: it keeps the agent, pace, scope and outputs. http_proxy, https_proxy, all_proxy, no_proxy and SSL_CERT_FILE apply, as for curl.")]
     Crawl(Box<Crawl>),
+    /// Make any program polite: run it behind a proxy that gates and paces its requests
+    #[command(after_help = "\
+Examples:
+  frontier proxy --agent mybot -- wget -r https://example.com/
+  frontier proxy --agent mybot --listen 8080 --request-log requests.jsonl
+  eval \"$(frontier proxy --env)\"
+
+Commands that name one --state at once share one pace.")]
+    Proxy(Box<Proxy>),
+    /// Make a key for signing requests, or print what to publish of it
+    #[command(subcommand)]
+    Key(KeyCommand),
     /// Queue a list of URLs, or the rows of CSV, TSV or JSON, and put their hosts in the crawl's scope
     #[command(
         after_help = "Examples:\n  frontier add --state news urls.txt\n  frontier add products.csv --url-column link --keep-scope"
@@ -249,10 +261,10 @@ pub(crate) struct Report {
     #[arg(long, value_name = "NAME")]
     pub(crate) host: Option<String>,
     /// Only those from this time on: 2026-05-01, 2026-05-01T12:00 in UTC, or 7d for so long ago
-    #[arg(long, value_name = "TIME", value_parser = units::start_of_period)]
+    #[arg(long, value_name = "TIME", value_parser = periods::start_of_period)]
     pub(crate) since: Option<SystemTime>,
     /// Only those before this time, or up to the end of this day
-    #[arg(long, value_name = "TIME", value_parser = units::end_of_period)]
+    #[arg(long, value_name = "TIME", value_parser = periods::end_of_period)]
     pub(crate) until: Option<SystemTime>,
     /// Exit with 3 if a request came too soon
     #[arg(long)]
@@ -260,6 +272,23 @@ pub(crate) struct Report {
     /// Write the page to a file [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum KeyCommand {
+    /// Make an Ed25519 key, in a new file that only you can read
+    #[command(after_help = "Example:\n  frontier key new key.pem")]
+    New {
+        /// Where to put it
+        file: PathBuf,
+    },
+    /// Print the JSON to publish at /.well-known/http-message-signatures-directory
+    #[command(after_help = "Example:\n  frontier key directory key.pem next-key.pem")]
+    Directory {
+        /// The keys; give several during a rotation
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -288,6 +317,12 @@ pub(crate) struct Check {
     pub(crate) urls: Vec<String>,
     #[command(flatten)]
     pub(crate) names: Names,
+    /// Also deny what the file reserves against search, ai-input or ai-train; may repeat
+    #[arg(long, value_name = "PURPOSE", value_delimiter = ',')]
+    pub(crate) purpose: Vec<Purpose>,
+    /// Add a field with the uses that the file states
+    #[arg(long)]
+    pub(crate) usage: bool,
     /// Whose reading of the file; `all` shows where they disagree
     #[arg(long, default_value = "standard", ignore_case = true, value_parser = ["standard", "google", "yandex", "1994", "all"])]
     pub(crate) dialect: String,

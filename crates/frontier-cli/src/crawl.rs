@@ -1,36 +1,42 @@
 //! `frontier crawl`.
 
 mod closing;
-mod outputs;
 mod progress;
-mod resumed;
 mod seeds;
-mod setup;
-mod signals;
 
+use std::future::pending;
 use std::io;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use frontier_control::query;
-use frontier_control::socket::Server;
+use clap::ArgMatches;
+use frontier_control::options::setup::given;
 use frontier_control::state::State;
-use futures::future::pending;
-use outputs::Outputs;
-use polite_crawler::{Crawler, Kind, Record, SeedHosts};
-use resumed::{Earlier, Settings};
+use polite_crawler::{Builder, Crawler, Kind, Record, SeedHosts};
 use seeds::Seeds;
-use signals::Signals;
 
 use crate::args::Crawl;
 use crate::control::ControlClient;
 use crate::failure::Usage;
+use crate::invocation::{Invocation, answer_queries, drop_what_is_not_given, raise_open_files};
 use crate::lists::List;
+use crate::outputs::Outputs;
+use crate::signals::Signals;
 use crate::terminal::{PROGRESS, say};
 
+/// A crawl that is ready to run.
+struct Started {
+    args: Crawl,
+    seeds: Seeds,
+    crawler: Crawler,
+    outputs: Outputs,
+}
+
 /// Starts the crawl, or goes on with the one that is saved. Seeds of another crawl are refused before anything changes.
-async fn start(args: &Crawl, state: &State, seeds: &mut Seeds) -> anyhow::Result<(Crawler, Outputs)> {
-    let awaits_seeds = args.max_wait == Duration::MAX;
+async fn start(mut invocation: Invocation, state: &State) -> anyhow::Result<Started> {
+    invocation.resume(state).await?;
+    let args: Crawl = invocation.layers.parse()?;
+    let (mut seeds, awaits_seeds) = (Seeds::open(&args)?, args.max_wait == Duration::MAX);
     if args.fresh {
         let why = "--fresh forgets the seeds too; give them again";
         anyhow::ensure!(!seeds.is_empty() || awaits_seeds, Usage(why.into()));
@@ -39,41 +45,28 @@ async fn start(args: &Crawl, state: &State, seeds: &mut Seeds) -> anyhow::Result
             list.peek().await?;
         }
     }
-    let (saved, mut earlier) = (state.saved().await?, Earlier::default());
-    if let Some(saved) = &saved {
-        let notes = saved.notes().await?;
-        if !args.state.is_given() && !args.fresh && !seeds.is_empty() {
-            seeds.check_against(&SeedHosts::of(&notes), args, state).await?;
-        }
-        earlier = Earlier::new(saved.settings().await?, &notes, state);
+    if let Some(saved) = &invocation.saved
+        && !args.common.state.is_given()
+        && !args.fresh
+        && !seeds.is_empty()
+    {
+        seeds.check_against(&SeedHosts::of(&saved.notes().await?), &args, state).await?;
     }
-    let settings = Settings::new(args, &earlier);
-    if !settings.taken_over.is_empty() {
-        say(format_args!("as in the last run: {}", settings.taken_over.join(" ")));
-    }
+
     // The nodes of a cluster may start in any order, with the seeds on just one of them.
     let create = !seeds.is_empty() || awaits_seeds || matches!(state, State::Database(_));
-    let builder = setup::builder(args, &settings, create)?;
-    let outputs = Outputs::open(&settings)?;
-    let builder = outputs.log_requests(builder);
-    let crawler = match saved {
-        Some(saved) => builder.start(saved).await?,
-        None => state.open(builder).await?,
-    };
-    outputs.sync_before_commits(&crawler);
-    settings.save(crawler.frontier(), &earlier, state).await?;
+    let frontier =
+        drop_what_is_not_given(args.frontier(&invocation.file.sites)?, &args.common).create(create);
+    let builder = args.crawler(frontier, &invocation.file.sites)?.bodies(args.body);
+    let builder = given(builder, raise_open_files(), Builder::open_files);
+    let open_outputs = || Outputs::with_lines(&args.common, args.output.as_deref(), args.body);
+    let (crawler, outputs) = invocation.start(state, &args.common, builder, open_outputs).await?;
     if let Some(urls @ 1..) = crawler.summary().forgotten {
         say(format_args!(
             "starting over: {urls} URLs are forgotten, and the sites' rules, delays and pauses are kept"
         ));
     }
-    Ok((crawler, outputs))
-}
-
-fn serve_metrics(args: &Crawl) -> anyhow::Result<()> {
-    let Some(address) = args.metrics else { return Ok(()) };
-    let exporter = metrics_exporter_prometheus::PrometheusBuilder::new().with_http_listener(address);
-    exporter.install().map_err(|error| anyhow::anyhow!("metrics cannot be served on {address}: {error}"))
+    Ok(Started { args, seeds, crawler, outputs })
 }
 
 /// Runs `add`, and says so if that joins other sites to a crawl that had seeds already.
@@ -86,25 +79,17 @@ async fn noting_new_sites<T>(crawler: &Crawler, had_seeds: bool, add: impl Futur
     added
 }
 
-pub(crate) async fn run(args: Crawl) -> anyhow::Result<ExitCode> {
-    let (state, started, mut seeds) = (args.state.parse()?, Instant::now(), Seeds::open(&args)?);
-    serve_metrics(&args)?;
-    let mut signals = Signals::listen()?;
-    let (crawler, outputs) = tokio::select! {
-        started = start(&args, &state, &mut seeds) => started?,
+pub(crate) async fn run(typed: &ArgMatches) -> anyhow::Result<ExitCode> {
+    let (invocation, started) = (Invocation::new::<Crawl>(typed)?, Instant::now());
+    let (state, mut signals) =
+        (invocation.layers.parse::<Crawl>()?.common.state.parse()?, Signals::listen()?);
+    let Started { args, seeds, crawler, outputs } = tokio::select! {
+        started = start(invocation, &state) => started?,
         () = signals.stop_is_asked(|| {}) => anyhow::bail!("stopped before the crawl began"),
     };
     let rotated = outputs.clone();
-    let reopen = move || {
-        rotated.reopen().unwrap_or_else(|error| tracing::warn!("an output cannot be reopened: {error}"))
-    };
-    let stopper = tokio::spawn(signals.stop(crawler.clone(), reopen));
-    let server = match &state {
-        State::Folder(folder) => Server::start(folder, query::Crawl::Crawler(crawler.clone()))
-            .inspect_err(|error| tracing::warn!("commands such as status cannot reach this run: {error}"))
-            .ok(),
-        State::Database(_) => None,
-    };
+    let stopper = tokio::spawn(signals.stop(crawler.clone(), move || rotated.reopen()));
+    let server = answer_queries(&state, &crawler);
 
     let mut example_url = seeds.urls.first().map(|seed| seed.to_string());
     let crawled = async {

@@ -7,28 +7,36 @@ mod check;
 mod control;
 mod crawl;
 mod failure;
+mod invocation;
+mod key;
 mod lists;
 mod migrate;
+mod outputs;
+mod periods;
+mod proxy;
 mod query;
 mod report;
 mod robots;
+mod signals;
 mod terminal;
-mod units;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use args::{Cli, Command, RobotsCommand};
-use clap::{CommandFactory, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use failure::{describe, is_closed_pipe, is_usage};
 use query::Query;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-async fn run(command: Command) -> anyhow::Result<ExitCode> {
+/// `typed` has the flags of the command, and says which of them were typed.
+async fn run(command: Command, typed: &ArgMatches) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Crawl(args) => crawl::run(*args).await,
+        Command::Crawl(_) => crawl::run(typed).await,
+        Command::Proxy(args) => proxy::run(*args, typed).await,
+        Command::Key(command) => key::run(command),
         Command::Add(args) => add::run(args).await,
         Command::Status { state, json } => control::ask_once(state.parse()?, Query::Status { json }).await,
         Command::Explain { state, url, robots_txt, json } => {
@@ -59,11 +67,13 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let typed = matches.subcommand().map_or(&matches, |(_, typed)| typed);
     terminal::start_logs(cli.verbose);
     failure::hush_sleds_panics();
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(run(cli.command));
+        let outcome = runtime.block_on(run(cli.command, typed));
         // A read of standard input that hangs must not hold up the exit.
         runtime.shutdown_background();
         outcome

@@ -79,6 +79,7 @@ fn no_file_imports_itself_by_way_of_others() {
         "polite-frontier",
         "polite-crawler",
         "frontier-control",
+        "frontier-proxy",
         "frontier-cli",
         "frontier-python",
     ] {
@@ -113,7 +114,7 @@ const LAYERS: [(&str, &[&[&str]]); 2] = [
             &["api", "checkup"],
             &["driver"],
             &["scheduler"],
-            &["seen", "store", "url"],
+            &["seen", "signing", "store", "url"],
             &["format"],
             &["clock", "error"],
         ],

@@ -67,7 +67,7 @@ pub fn explain(explanation: &Explanation, with_file: bool) -> Value {
     let rule = line.zip(robots_txt.as_ref()).and_then(|(line, file)| Source::new(file).line(line));
     json!({
         "url": url, "fate": state, "time": time.map(prose::time), "status": status, "error": failure, "tries": tries,
-        "allowed": verdict.map(|verdict| verdict.is_allowed()), "rule_line": line, "rule": rule,
+        "blocked": explanation.is_blocked, "allowed": verdict.map(|verdict| verdict.is_allowed()), "rule_line": line, "rule": rule,
         "origin": explanation.origin.as_ref().map(origin), "host": explanation.host.as_ref().map(host),
         "robots_txt": robots_txt.as_deref().filter(|_| with_file).map(String::from_utf8_lossy),
     })

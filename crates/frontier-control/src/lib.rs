@@ -3,11 +3,12 @@
 //! It has no public interface: any release may change all of it, and its two users ask for its exact version.
 #![doc(hidden)]
 
-pub mod duration;
 pub mod failure;
 pub mod json;
+pub mod options;
 pub mod prose;
 pub mod query;
 pub mod socket;
 pub mod state;
 pub mod text;
+pub mod units;

@@ -107,6 +107,7 @@ pub fn fate(explanation: &Explanation) -> String {
         (_, None) => state.to_string(),
     };
     match (failure, status) {
+        _ if explanation.is_blocked => text += "; it is on the blocklist",
         _ if explanation.is_excluded => {
             text += "; it is excluded by a pattern or by --max-depth; `frontier scope` shows them"
         }

@@ -25,9 +25,9 @@ const LONGEST_PATH: usize = 100;
 /// A failure is its message, and whether it is one of usage.
 pub type Wire = Result<Answer, (String, bool)>;
 
-/// The socket's address, which is good for as long as the file is open.
-fn address(folder: &Path) -> io::Result<(PathBuf, File)> {
-    let (control, path) = (File::open(folder.join("control"))?, folder.join("control/socket"));
+/// The address of the socket in a folder, which is good for as long as the file is open.
+pub fn address_in(folder: &Path) -> io::Result<(PathBuf, File)> {
+    let (control, path) = (File::open(folder)?, folder.join("socket"));
     let is_short = path.as_os_str().len() <= LONGEST_PATH;
     Ok((
         if is_short { path } else { format!("/proc/self/fd/{}/socket", control.as_raw_fd()).into() },
@@ -36,7 +36,7 @@ fn address(folder: &Path) -> io::Result<(PathBuf, File)> {
 }
 
 pub async fn connect(folder: &Path) -> io::Result<UnixStream> {
-    UnixStream::connect(&address(folder)?.0).await
+    UnixStream::connect(&address_in(&folder.join("control"))?.0).await
 }
 
 /// Answers queries until it is dropped. Only the process that holds the folder may start one.
@@ -52,7 +52,7 @@ impl Server {
         DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(&control)?;
         fs::set_permissions(&control, Permissions::from_mode(OWNER_ONLY))?;
         let _ = fs::remove_file(control.join("socket"));
-        let listener = UnixListener::bind(&address(folder)?.0)?;
+        let listener = UnixListener::bind(&address_in(&control)?.0)?;
         let task = tokio::spawn(async move {
             loop {
                 match listener.accept().await {

@@ -197,7 +197,8 @@ impl Frontier {
 
     /// The URL and the data, as text, of each queued URL of one host.
     fn queued_data(&self, host: String) -> PyResult<Listing> {
-        let selection = query::Listing { states: vec![UrlState::Queued], host: Some(host), json: true }.selection();
+        let selection =
+            query::Listing { states: vec![UrlState::Queued], host: Some(host), json: true }.selection();
         let pair = |url: UrlReport| serde_json::json!([url.url, String::from_utf8_lossy(&url.data)]);
         self.runtime.enter(|_| Ok(self.listing(self.inner.urls(selection).map_ok(pair).boxed())))
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use frontier_control::duration::duration_or_forever;
 use frontier_control::state::State;
+use frontier_control::units::duration_or_forever;
 use polite_crawler::Scope;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;

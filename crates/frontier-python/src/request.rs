@@ -78,10 +78,9 @@ pub(crate) fn leads_inward(source: String, target: String, look_up: bool) -> PyR
         let addresses = if look_up { tokio::net::lookup_host((&*host, 0)).await.ok() } else { None };
         names_a_private_address(&host) || addresses.into_iter().flatten().any(|it| !is_public(it.ip()))
     };
-    Ok(Call::new(
-        &Runtime::of_this_process()?,
-        async move { Ok(is_private(target).await && !is_private(source).await) },
-    ))
+    Ok(Call::new(&Runtime::of_this_process()?, async move {
+        Ok(is_private(target).await && !is_private(source).await)
+    }))
 }
 
 /// The URL as the frontier would lease it. It raises if the URL would be refused.

@@ -8,6 +8,8 @@ pub(crate) mod figures;
 pub(crate) mod limits;
 pub(crate) mod live_robots;
 pub(crate) mod pages;
+pub(crate) mod relay;
+pub(crate) mod relayed;
 pub(crate) mod run;
 mod secrets;
 pub(crate) mod summary;

@@ -1,6 +1,7 @@
 //! One request at a time to each origin, over a connection that is kept for the next. It follows no redirect.
 
 pub(crate) mod addresses;
+mod arriving;
 mod body;
 pub(crate) mod budget;
 mod connection;
@@ -8,20 +9,26 @@ mod cookie_date;
 mod cookie_file;
 pub(crate) mod cookies;
 pub(crate) mod decoding;
-mod dialer;
+pub(crate) mod dialer;
 mod dns;
 pub(crate) mod domain;
+pub(crate) mod download;
 pub(crate) mod exchange;
 pub(crate) mod fault;
 pub(crate) mod gunzip;
 pub(crate) mod limit;
 mod name_server;
 pub(crate) mod network;
+pub(crate) mod partial;
 mod pool;
 pub(crate) mod private_headers;
 mod proxy;
 mod proxy_variables;
+mod raw_body;
+pub(crate) mod relaying;
 pub(crate) mod secret;
+mod site_headers;
+pub(crate) mod spool;
 mod tcp;
 mod tls;
 
@@ -29,20 +36,29 @@ use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
+use arriving::{Arriving, too_slow};
 use body::BodyReader;
 use connection::{Connection, Unanswered};
 use cookies::Cookies;
-use dialer::{Dialer, YEAR};
+use dialer::{Dialer, Guard, YEAR};
+use download::{Destination, DiskPlan};
 use exchange::{Ending, Exchange};
 use fault::{Fault, describe};
+use http::Method;
 use http::header::{COOKIE, SET_COOKIE};
+use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderValue, Response, Version};
 use hyper::body::Incoming;
 use limit::Limit;
 use network::Network;
 use pool::Pool;
 use private_headers::{PrivateHeaders, RESERVED};
+use raw_body::Progress;
 use secret::Secret;
+use site_headers::SiteHeaders;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
 
@@ -61,12 +77,22 @@ pub(crate) struct Get<'a> {
     /// The caller's own, which go in place of any others with their names, and are not recorded.
     pub(crate) own_headers: HeaderMap,
     pub(crate) limit: Limit,
-    /// The URL's host may be a private address.
-    pub(crate) is_exempt: bool,
+    pub(crate) guard: Guard,
+    pub(crate) disk: Option<DiskPlan>,
+    pub(crate) destination: &'a (dyn Fn(&http::response::Parts) -> Destination + Sync),
     /// Holds the body's memory.
     pub(crate) claim: &'a mut Claim,
     /// Set whenever bytes come.
     pub(crate) has_progressed: &'a AtomicBool,
+}
+
+/// A request as it is sent.
+struct Outgoing<'a> {
+    url: &'a Url,
+    method: Method,
+    /// Those that are recorded, and those that are not.
+    headers: [&'a HeaderMap; 2],
+    body: Option<Incoming>,
 }
 
 /// A request whose response has begun.
@@ -82,7 +108,10 @@ pub(crate) struct Client {
     dialer: Dialer,
     pool: Pool,
     private_headers: PrivateHeaders,
+    site_headers: SiteHeaders,
     cookies: Option<Cookies>,
+    /// The bytes of all bodies so far.
+    received: AtomicU64,
 }
 
 fn origin(url: &Url) -> &str {
@@ -96,6 +125,8 @@ impl Client {
             dialer: Dialer::new(&network),
             pool: Pool::new(idle_connections),
             private_headers: PrivateHeaders::new(&network.headers, &network.header_hosts)?,
+            site_headers: SiteHeaders::new(&network.site_headers)?,
+            received: AtomicU64::new(0),
             cookies: network.keeps_cookies.then(|| Cookies::new(given_cookies.unwrap_or_default())),
             network,
         };
@@ -159,33 +190,56 @@ impl Client {
         self.dialer.address_of(host).await
     }
 
+    pub(crate) fn bytes_received(&self) -> u64 {
+        self.received.load(Relaxed)
+    }
+
     pub(crate) fn close_stale_connections(&self) {
         self.pool.close_stale();
     }
 
     pub(crate) async fn get(&self, get: Get<'_>) -> Result<Exchange, Fault> {
-        let Get { url, mut headers, own_headers, limit, is_exempt, claim, has_progressed } = get;
-        let private = self.secrets_for(url, own_headers);
+        let Get { url, mut headers, own_headers, limit, guard, disk, destination, claim, has_progressed } =
+            get;
+        let mut private = self.secrets_for(url, own_headers);
         private.keys().for_each(|name| drop(headers.remove(name)));
-        let started = Instant::now();
-        let Answered { connection, response, sent_at, mut deadline } =
-            self.send(url, [&headers, &private], is_exempt).await?;
+        let resumption = disk.as_ref().and_then(|disk| disk.place.resumption());
+        if let Some(resumption) = &resumption {
+            private.extend(resumption.headers());
+            [IF_NONE_MATCH, IF_MODIFIED_SINCE].iter().for_each(|name| drop(headers.remove(name)));
+        }
+
+        let (started, request) = (
+            Instant::now(),
+            Outgoing { url, method: Method::GET, headers: [&headers, &private], body: None },
+        );
+        let Answered { connection, response, sent_at, deadline } = self.send(request, guard).await?;
         let (mut response, body) = response.into_parts();
         let changed_cookies = self.take_cookies(url, &mut response.headers);
-        let mut time_allowed = self.network.timeout;
-        if response.status.is_redirection() && FOR_A_REDIRECTS_BODY < time_allowed {
-            (time_allowed, deadline) = (FOR_A_REDIRECTS_BODY, Instant::now() + FOR_A_REDIRECTS_BODY);
+        let mut body = Arriving::new(body, &response, self.network.timeout, deadline);
+        if response.status.is_redirection() {
+            body.hurry(FOR_A_REDIRECTS_BODY);
         }
-        let raw = BodyReader { limit, claim, has_progressed, response: &response };
-        let raw = raw.read(body, deadline, || too_slow(time_allowed)).await?;
+        let offset = match resumption.zip(disk.as_ref()) {
+            Some((resumption, disk)) => resumption.start_of(&mut response, &disk.place)?,
+            None => 0,
+        };
+
+        let (progress, destination) =
+            (Progress { is_alive: has_progressed, of_all_requests: &self.received }, destination(&response));
+        let raw = BodyReader {
+            limit,
+            claim,
+            progress,
+            response: &response,
+            destination,
+            disk: disk.as_ref(),
+            offset,
+        }
+        .read(body)
+        .await?;
         let address = connection.address();
-        match raw.ending {
-            Ending::Whole => self.pool.put(origin(url), connection, &response.headers),
-            Ending::BrokeOff(_) | Ending::TimedOut(_) if response.version == Version::HTTP_2 => {
-                self.dialer.avoid_http2(origin(url))
-            }
-            Ending::BrokeOff(_) | Ending::TimedOut(_) | Ending::OverLimit => {}
-        }
+        self.put_away(url, connection, &response, &raw.ending);
         Ok(Exchange {
             url: url.clone(),
             sent_at,
@@ -195,13 +249,26 @@ impl Client {
             response,
             changed_cookies,
             raw_body: raw.bytes.into(),
+            spooled: raw.spooled.map(Arc::new),
+            received: raw.received,
+            is_resumed: offset > 0,
             ending: raw.ending,
         })
+    }
+
+    /// Keeps a connection for the origin's next request, if its response has ended well.
+    fn put_away(&self, url: &Url, connection: Connection, response: &http::response::Parts, ending: &Ending) {
+        if *ending == Ending::Whole {
+            self.pool.put(origin(url), connection, &response.headers);
+        } else if ending.mishap().is_some() && response.version == Version::HTTP_2 {
+            self.dialer.avoid_http2(origin(url));
+        }
     }
 
     /// The headers that are sent but not recorded.
     fn secrets_for(&self, url: &Url, mut own_headers: HeaderMap) -> HeaderMap {
         let mut headers = self.private_headers.for_url(url);
+        self.site_headers.apply(url, &mut headers);
         if !own_headers.is_empty() {
             RESERVED.iter().for_each(|name| drop(own_headers.remove(name)));
             own_headers.values_mut().for_each(|value| value.set_sensitive(true));
@@ -226,10 +293,15 @@ impl Client {
     }
 
     /// Only a request that never left is sent again at once. Any other waits for its host's next turn.
-    async fn send(&self, url: &Url, headers: [&HeaderMap; 2], is_exempt: bool) -> Result<Answered, Fault> {
-        if let Some(kept) = self.pool.take(origin(url)) {
+    async fn send(&self, mut request: Outgoing<'_>, mut guard: Guard) -> Result<Answered, Fault> {
+        let url = request.url;
+        guard.allows_private |= self.network.allow_private;
+        // A body can be sent only once, so it is not risked on a connection that may be closing.
+        let may_be_used =
+            |kept: &Connection| request.body.is_none() && !kept.address().is_some_and(|it| guard.blocks(it));
+        if let Some(kept) = self.pool.take(origin(url)).filter(may_be_used) {
             let started = Instant::now();
-            match self.send_on(kept, url, headers).await {
+            match self.send_on(kept, &mut request).await {
                 Ok(answered) => return Ok(answered),
                 Err(Unanswered::NotSent) => {}
                 Err(Unanswered::Closed(error)) if started.elapsed() < LONGEST_CROSSING => {
@@ -242,13 +314,13 @@ impl Client {
             }
         }
         // Boxed, since its large state is not needed on a kept connection.
-        let dialled = Box::pin(self.dialer.dial(url, is_exempt || self.network.allow_private)).await;
+        let dialled = Box::pin(self.dialer.dial(url, &guard)).await;
         if let Err(Fault::Ours(_)) = dialled {
             self.pool.close_all();
         }
         let fresh = dialled?;
         let is_http2 = fresh.is_http2();
-        match self.send_on(fresh, url, headers).await {
+        match self.send_on(fresh, &mut request).await {
             Ok(answered) => Ok(answered),
             // Some servers agree to HTTP/2 and then hang up on it.
             Err(Unanswered::NotSent | Unanswered::Closed(_)) if is_http2 => {
@@ -279,10 +351,10 @@ impl Client {
     async fn send_on(
         &self,
         mut connection: Connection,
-        url: &Url,
-        [public, private]: [&HeaderMap; 2],
+        Outgoing { url, method, headers: [public, private], body }: &mut Outgoing<'_>,
     ) -> Result<Answered, Unanswered> {
-        let mut request = connection.request(url, public.clone()).map_err(Unanswered::Failed)?;
+        let mut request = connection.request(url, public.clone(), body.take()).map_err(Unanswered::Failed)?;
+        *request.method_mut() = method.clone();
         private.iter().for_each(|(name, value)| _ = request.headers_mut().append(name, value.clone()));
         let (sent_at, deadline) = (SystemTime::now(), Instant::now() + self.network.timeout.min(YEAR));
         let Ok(sent) = timeout_at(deadline, connection.send(request)).await else {
@@ -292,8 +364,4 @@ impl Client {
         };
         Ok(Answered { response: sent?, connection, sent_at, deadline })
     }
-}
-
-fn too_slow(time_allowed: Duration) -> String {
-    format!("timed out: no whole response in {time_allowed:?}")
 }

@@ -50,7 +50,9 @@ pub fn read_any_page(bytes: &[u8]) {
     for reference in page.links.iter().map(|(reference, _)| reference).chain(requisites) {
         page.resolve(&base, reference).into_iter().for_each(judge_any_link);
     }
-    novelty::digest(url, body, &page.links);
+    let now = jiff::Timestamp::UNIX_EPOCH;
+    novelty::digest(url, &page.view, &page.links, now);
+    page.view.digest(&page.links, now);
     Content::of(content_type, body);
     challenge::is_challenge(StatusCode::FORBIDDEN, body);
     css::for_each_url(&String::from_utf8_lossy(body), &mut |_| {});

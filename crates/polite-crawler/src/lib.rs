@@ -33,15 +33,18 @@ pub use crawl::builder::Builder;
 pub use crawl::crawler::Crawler;
 pub use crawl::live_robots::LiveRobots;
 pub use crawl::pages::Page;
+pub use crawl::relay::Relay;
+pub use crawl::relayed::{NotRelayed, RelayedBody};
 pub use crawl::summary::Summary;
 pub use error::Error;
 pub use fetch::addresses::{is_public, names_a_private_address};
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use fuzzing::{decode_any_body, read_any_headers, read_any_page, read_any_sitemap};
-pub use output::{JsonLines, RequestLog, Warc, append_json_line};
+pub use output::{JsonLines, RequestLog, Warc, append_json_line, line_of};
 pub use polite_frontier;
 pub use read::challenge::is_challenge;
+pub use read::page_text::MainText;
 pub use record::link::{Follow, Link};
 pub use record::request::{Identity, RequestRecord};
 pub use record::{Change, Fate, Kind, Record};
@@ -51,6 +54,7 @@ pub use rows::{Input, InputBatch};
 pub use scope::ScopeReport;
 pub use scope::bounds::Scope;
 pub use scope::dropped::Dropped;
+pub use scope::patterns::check_pattern;
 pub use scope::row::Row;
 pub use scope::seed::parse_seed;
 pub use scope::seed_hosts::SeedHosts;

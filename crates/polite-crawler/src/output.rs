@@ -1,6 +1,7 @@
 //! Writing records down.
 
 mod date;
+mod files;
 mod gzip_member;
 mod json_lines;
 mod line_writer;
@@ -9,7 +10,8 @@ mod unsynced;
 mod warc;
 mod warc_record;
 
-pub use json_lines::JsonLines;
+pub(crate) use files::{Files, Whole, measure};
+pub use json_lines::{JsonLines, line_of};
 pub use line_writer::append_json_line;
 pub use request_log::RequestLog;
 pub(crate) use unsynced::naming;

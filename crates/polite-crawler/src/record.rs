@@ -12,11 +12,13 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use encoding_rs::Encoding;
 use http::HeaderMap;
-use robots_policy::PageDirectives;
+use robots_policy::{PageDirectives, Usage};
 use serde::Serialize;
 
 use crate::fetch::exchange::Exchange;
 use crate::read::charset;
+use crate::read::page_text::MainText;
+use crate::read::view::ViewDigest;
 use crate::record::link::Link;
 use crate::scope::provenance::{Provenance, Role};
 
@@ -41,7 +43,7 @@ pub enum Kind {
 pub enum Fate {
     /// It was answered, and the record has the answer.
     Done,
-    /// It ran out of tries, or its host cannot or may not be reached.
+    /// It ran out of tries, its host cannot or may not be reached, or a body that was asked for is not whole.
     Failed,
     /// robots.txt disallows it.
     Denied,
@@ -49,7 +51,7 @@ pub enum Fate {
     Refused,
     /// Another URL, or an earlier request for this one, stands for it.
     Duplicate,
-    /// It was queued, and a pattern or a lower limit of depth has since excluded it.
+    /// It was queued, and a pattern, a lower limit of depth or the blocklist has excluded it.
     SetAside,
 }
 
@@ -60,7 +62,7 @@ pub enum Fate {
 pub enum Change {
     /// There was none before, or the page is back after it was gone.
     New,
-    /// Its status, its body or the target of its redirect is another.
+    /// Its status, the target of its redirect or what a reader gets of it is another.
     Changed,
     /// It is as it was.
     Same,
@@ -75,6 +77,14 @@ pub(crate) enum Text {
     In(&'static Encoding),
     /// It is guessed only if the text is asked for.
     Undeclared,
+}
+
+/// The WARC records of an exchange.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PreparedWarc {
+    /// The record of a body that is too large for memory, which comes first.
+    pub(crate) large: Option<std::sync::Arc<std::fs::File>>,
+    pub(crate) bytes: Bytes,
 }
 
 /// What became of one URL. No URL in it has credentials.
@@ -131,10 +141,24 @@ pub struct Record {
     pub data: Vec<u8>,
     /// For a duplicate, the URL that stands for it.
     pub duplicate_of: Option<String>,
+    /// What the site says that it may be used for, by all sources together.
+    pub usage: Usage,
+    /// It is reserved against one of the crawl's purposes, so it has no body, text, file or archive record.
+    pub withheld: bool,
+    /// The bytes of the body after decompression, which are more than `body` has if all of it went to disk.
+    pub size: Option<u64>,
+    /// The path of its body within the folder for [files](crate::Builder::files).
+    pub file: Option<String>,
+    /// Its main content, if it is an HTML page and the builder asks for text.
+    pub main_text: Option<MainText>,
+    /// It is a page that shows nothing until its scripts have run.
+    pub is_script_shell: bool,
+    /// What a reader gets of it, if it is not to be compared by its bytes.
+    pub(crate) view: Option<ViewDigest>,
     pub(crate) text: Text,
     pub(crate) exchange: Option<Box<Exchange>>,
     /// Its WARC records, if they were made beforehand.
-    pub(crate) warc: Option<Bytes>,
+    pub(crate) warc: Option<PreparedWarc>,
 }
 
 impl Record {
@@ -169,6 +193,13 @@ impl Record {
             input: Some(provenance.extras.input).filter(|input| !input.is_empty()).map(str::to_owned),
             data: provenance.extras.data.to_vec(),
             duplicate_of: None,
+            usage: Usage::default(),
+            withheld: false,
+            size: None,
+            file: None,
+            main_text: None,
+            is_script_shell: false,
+            view: None,
             text: Text::None,
             exchange: None,
             warc: None,

@@ -11,6 +11,7 @@ pub(crate) mod row;
 pub(crate) mod saved;
 pub(crate) mod seed;
 pub(crate) mod seed_hosts;
+pub(crate) mod sites;
 pub(crate) mod strip;
 
 use std::sync::Arc;
@@ -26,9 +27,9 @@ use crate::scope::bounds::{Bounds, LinkOptions, Scope};
 use crate::scope::dropped::Dropped;
 use crate::scope::note::Note;
 use crate::scope::omissions::{Coverage, Omissions, Widening};
-use crate::scope::patterns::Patterns;
 use crate::scope::provenance::{Provenance, Role};
 use crate::scope::roots::{Root, Roots};
+use crate::scope::sites::{HostRules, RulesBySite, SiteBounds, bounds_of};
 use crate::scope::strip::strip_parameters;
 
 /// The scope that is saved with a crawl. See the [`Builder`](crate::Builder)'s methods of the same names.
@@ -60,8 +61,8 @@ pub struct ScopeReport {
 pub(crate) struct ScopeFilter {
     bounds: Bounds,
     link_options: LinkOptions,
-    include: Patterns,
-    exclude: Patterns,
+    sites: SiteBounds,
+    rules: RulesBySite,
     roots: Arc<RwLock<Roots>>,
     /// How often the scope has been widened, and up to which of those the pages have caught up.
     revision: u32,
@@ -93,8 +94,8 @@ impl ScopeFilter {
         ScopeReport {
             scope: self.scope(),
             seed_hosts: self.roots.read().hosts(),
-            include: self.include.texts().to_vec(),
-            exclude: self.exclude.texts().to_vec(),
+            include: self.rules.elsewhere.include.texts().to_vec(),
+            exclude: self.rules.elsewhere.exclude.texts().to_vec(),
             max_depth: self.bounds.max_depth,
             sitemaps: self.bounds.sitemaps != Some(false),
             requisites: self.wants_requisites(),
@@ -106,16 +107,18 @@ impl ScopeFilter {
     /// The patterns and the limit of depth as a rule for what is queued, and its version. They bind just what they bind
     /// as it is found.
     pub(crate) fn exclusion(&self) -> (u32, impl Fn(&Candidate<'_>) -> bool + use<>) {
-        let (include, exclude, max_depth) =
-            (self.include.clone(), self.exclude.clone(), self.bounds.max_depth);
-        let has_patterns = !include.is_empty() || !exclude.is_empty();
+        let (by_site, HostRules { include, exclude, max_depth }) =
+            (self.rules.clone(), &self.rules.elsewhere);
         let mut encoded = postcard::to_stdvec(&[include.texts(), exclude.texts()]).unwrap_or_default();
-        encoded.extend(max_depth.into_iter().flat_map(u32::to_le_bytes));
-        let matches_nothing = !has_patterns && max_depth.is_none();
+        encoded.extend(max_depth.iter().flat_map(|depth| depth.to_le_bytes()));
+        encoded.extend(self.sites.iter().flat_map(|site| postcard::to_stdvec(&site).unwrap_or_default()));
+        let matches_nothing =
+            !self.rules.elsewhere.has_patterns() && max_depth.is_none() && self.sites.is_empty();
         let version = if matches_nothing { 0 } else { (xxhash_rust::xxh3::xxh3_64(&encoded) as u32).max(1) };
         let matches = move |queued: &Candidate<'_>| {
-            let is_too_deep = max_depth.is_some_and(|most| queued.depth() > most);
-            if !has_patterns && !is_too_deep {
+            let rules = by_site.of(queued.host());
+            let is_too_deep = rules.is_too_deep(queued.depth());
+            if !rules.has_patterns() && !is_too_deep {
                 return false;
             }
             let Provenance { role, approach, .. } = Provenance::of(queued.data());
@@ -127,10 +130,23 @@ impl ScopeFilter {
             if is_too_deep && role != Role::Sitemap {
                 return true;
             }
-            let (url, is_bound_by_includes) = (queued.url(), role == Role::Link && !include.is_empty());
-            exclude.find_a_match_in(&url) || is_bound_by_includes && !include.find_a_match_in(&url)
+            let url = queued.url();
+            rules.exclude.find_a_match_in(&url) || role == Role::Link && !rules.includes(&url)
         };
         (version, matches)
+    }
+
+    pub(crate) fn sites(&self) -> &SiteBounds {
+        &self.sites
+    }
+
+    /// Whether any host has a limit of depth.
+    pub(crate) fn limits_depth(&self) -> bool {
+        self.rules.limit_depth()
+    }
+
+    fn rules_for(&self, url: &Url) -> &HostRules {
+        self.rules.of(url.host_str().unwrap_or_default())
     }
 
     pub(crate) fn link_options(&self) -> &LinkOptions {
@@ -203,6 +219,7 @@ impl ScopeFilter {
             }
             Note::Exempt(host) => self.roots.write().exempt(host),
             Note::CaughtUp(revision) => Arc::make_mut(self).caught_up = revision.max(self.caught_up),
+            Note::Sites(sites) => Arc::make_mut(self).change_sites(sites),
             Note::HasLeaves => Arc::make_mut(self).has_leaves = true,
             Note::Secrets(secrets) => Arc::make_mut(self).secrets = secrets,
             Note::StartingOver => *self = Arc::new(Self { is_starting_over: true, ..Self::default() }),
@@ -213,7 +230,7 @@ impl ScopeFilter {
     fn set(&mut self, bounds: Bounds, options: LinkOptions) {
         self.bounds = bounds.over(&self.bounds);
         self.link_options = options.over(&self.link_options);
-        [self.include, self.exclude] = self.bounds.patterns().unwrap_or_default();
+        self.rules = RulesBySite::new(&self.sites, &self.bounds).unwrap_or_default();
     }
 
     fn change(&mut self, bounds: Bounds, options: LinkOptions) {
@@ -227,11 +244,28 @@ impl ScopeFilter {
         }
     }
 
+    fn change_sites(&mut self, sites: SiteBounds) {
+        let old_sites = std::mem::replace(&mut self.sites, sites);
+        self.set(Bounds::default(), LinkOptions::default());
+        for site in old_sites.keys().chain(self.sites.keys()) {
+            let [old, new] = [&old_sites, &self.sites].map(|sites| bounds_of(site, sites, &self.bounds));
+            let lifted = Omissions::lifted((&old, &self.link_options), (&new, &self.link_options));
+            if lifted != Omissions::NONE {
+                self.revision += 1;
+                self.widenings.push(Widening {
+                    revision: self.revision,
+                    lifted,
+                    old_max_depth: old.max_depth.unwrap_or(u32::MAX),
+                });
+            }
+        }
+    }
+
     /// Whether the scope has since been widened in a way that may take some of a page's links.
     pub(crate) fn takes_more_from(&self, page: &ReadPage<'_>) -> bool {
         let Coverage { omitted, revision } = page.coverage;
         let has_room_below =
-            page.role == Role::Sitemap || self.bounds.max_depth.is_none_or(|most| page.depth < most);
+            page.role == Role::Sitemap || !self.rules_for(page.url).is_too_deep(page.depth.saturating_add(1));
         let concerns_it = |widening: &Widening| {
             let reaches_below = has_room_below && page.depth >= widening.old_max_depth;
             let lifted =
@@ -251,7 +285,7 @@ impl ScopeFilter {
             Role::Link => page.depth == 0 || self.judge(page.url, page.depth).is_ok(),
             Role::Sitemap => !self.is_excluded(page.url),
             Role::Requisite(_) | Role::Frame(_) => {
-                !self.is_excluded(page.url) && self.bounds.max_depth.is_none_or(|most| page.depth <= most)
+                !self.is_excluded(page.url) && !self.rules_for(page.url).is_too_deep(page.depth)
             }
         }
     }
@@ -264,7 +298,7 @@ impl ScopeFilter {
             Dropped::OutOfScope if self.roots.read().has_domain_of(host) => Omissions::OFF_HOST,
             Dropped::OutOfScope => Omissions::OFF_DOMAIN,
             Dropped::Pattern => Omissions::PATTERN,
-            Dropped::TooDeep if self.bounds.max_depth.is_some() => Omissions::TOO_DEEP,
+            Dropped::TooDeep if self.limits_depth() => Omissions::TOO_DEEP,
             Dropped::Nofollow => Omissions::NOFOLLOW,
             _ => Omissions::NONE,
         }
@@ -288,7 +322,7 @@ impl ScopeFilter {
     }
 
     fn is_excluded(&self, url: &Url) -> bool {
-        self.exclude.find_a_match_in(url.as_str())
+        self.rules_for(url).exclude.find_a_match_in(url.as_str())
     }
 
     /// Judges a sitemap or a requisite, which may lie anywhere.
@@ -302,10 +336,10 @@ impl ScopeFilter {
         if !self.reaches(host) || self.scope() == Scope::Prefix && !self.roots.read().has_path(host, path) {
             return Err(Dropped::OutOfScope);
         }
-        if self.is_excluded(url) || !self.include.is_empty() && !self.include.find_a_match_in(url.as_str()) {
+        if self.is_excluded(url) || !self.rules_for(url).includes(url.as_str()) {
             return Err(Dropped::Pattern);
         }
-        if self.bounds.max_depth.is_some_and(|most| depth > most) {
+        if self.rules_for(url).is_too_deep(depth) {
             return Err(Dropped::TooDeep);
         }
         Ok(())

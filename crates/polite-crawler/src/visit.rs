@@ -5,10 +5,12 @@
 pub(crate) mod fetcher;
 pub(crate) mod harvest;
 pub(crate) mod hooks;
+pub(crate) mod keeper;
 pub(crate) mod named_sitemaps;
 pub(crate) mod page_reader;
 pub(crate) mod readers;
 pub(crate) mod request_reporter;
+pub(crate) mod reservations;
 pub(crate) mod visitor;
 pub(crate) mod workers;
 

@@ -18,5 +18,6 @@ pub(crate) mod saved_crawl;
 pub(crate) mod saved_notices;
 pub(crate) mod saving;
 pub(crate) mod streams;
+mod terms;
 pub(crate) mod turn;
 pub(crate) mod unsettled;

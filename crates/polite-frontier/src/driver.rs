@@ -1,6 +1,7 @@
 //! Joins the scheduler to tokio and a store. One task does it all, with no task or timer per host.
 
 mod alone;
+pub(crate) mod blocking;
 pub(crate) mod borrowing;
 pub(crate) mod excluding;
 pub(crate) mod forgetting;
@@ -67,6 +68,7 @@ impl Drop for Running {
 pub(crate) async fn start(
     settings: Settings,
     resolver: Option<Resolver>,
+    blocklist_stamp: blocking::Stamp,
     backend: Backend,
     wall: Wall,
     seed: u64,
@@ -88,6 +90,7 @@ pub(crate) async fn start(
                     ended = work => ended,
                     never = resolving::run(&running.0, resolver) => match never {},
         never = turns::keep_time(&running.0) => match never {},
+            never = blocking::follow_edits(&running.0, blocklist_stamp) => match never {},
                 };
         running.0.stop(ended);
     };

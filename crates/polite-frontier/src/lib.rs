@@ -58,6 +58,8 @@ mod format;
 mod fuzzing;
 mod scheduler;
 mod seen;
+#[cfg(feature = "signing")]
+mod signing;
 #[cfg(test)]
 mod simulation;
 mod store;
@@ -96,5 +98,9 @@ pub use scheduler::report::{
     UrlState,
 };
 pub use scheduler::views::listing::Selection;
+#[cfg(feature = "signing")]
+pub use signing::{Signer, SigningKey};
 pub use store::cluster::Node;
+pub use url::blocklist::Blocklist;
 pub use url::refusal::Refusal;
+pub use url::site::{site_name, sites_of};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Dialect, header};
+use crate::{Dialect, Purpose, header};
 
 /// The name that a crawler answers to in robots.txt, with any names it falls back to.
 ///
@@ -17,12 +17,13 @@ use crate::{Dialect, header};
 pub struct Agent {
     name: String,
     fallbacks: Vec<String>,
+    purposes: Vec<Purpose>,
 }
 
 impl Agent {
     /// Takes a product token: letters, digits, `_` and `-`.
     pub fn new(name: &str) -> Result<Self, InvalidAgent> {
-        Ok(Self { name: product_token(name)?, fallbacks: Vec::new() })
+        Ok(Self { name: product_token(name)?, fallbacks: Vec::new(), purposes: Vec::new() })
     }
 
     /// Finds the crawler's name in a whole `User-Agent` header. `None` if the header names only a browser.
@@ -40,6 +41,21 @@ impl Agent {
     pub fn or(mut self, fallback: &str) -> Result<Self, InvalidAgent> {
         self.fallbacks.push(product_token(fallback)?);
         Ok(self)
+    }
+
+    /// Declares what pages are fetched for. [`Rules::check`](crate::Rules::check) then denies those that robots.txt
+    /// reserves against it.
+    #[must_use]
+    pub fn with_purpose(mut self, purpose: Purpose) -> Self {
+        if let Err(place) = self.purposes.binary_search(&purpose) {
+            self.purposes.insert(place, purpose);
+        }
+        self
+    }
+
+    /// Its declared purposes.
+    pub fn purposes(&self) -> &[Purpose] {
+        &self.purposes
     }
 
     /// The crawler's own name.

@@ -3,7 +3,7 @@
 mod access;
 mod agent;
 mod clean_param;
-mod content_usage;
+
 mod dialect;
 mod header;
 mod lint;
@@ -14,7 +14,10 @@ mod rules;
 mod source;
 mod spelling;
 mod syntax;
+mod tdm_file;
 mod timestamp;
+mod usage;
+mod usage_lines;
 mod values;
 
 pub use access::{Access, Answer, Failure, Standing};
@@ -26,5 +29,7 @@ pub use matcher::Verdict;
 pub use page::{PageDirectives, rel_forbids_following};
 pub use rules::Rules;
 pub use source::{Source, printable};
+pub use tdm_file::TdmFile;
 pub use timestamp::Timestamp;
+pub use usage::{Purpose, Usage, UsageSource};
 pub use values::VisitTime;

@@ -23,6 +23,10 @@ pub struct Verdict {
 impl Verdict {
     pub(crate) const ALLOWED: Self = Self { allowed: true, line: 0, cost: 0 };
 
+    pub(crate) fn denied_by(self, line: u32) -> Self {
+        Self { allowed: false, line, ..self }
+    }
+
     /// Whether the URL may be fetched.
     pub fn is_allowed(&self) -> bool {
         self.allowed

@@ -7,6 +7,7 @@ use jiff::{civil, tz::Offset};
 
 use crate::Agent;
 use crate::agent::leading_token;
+use crate::usage::{Usage, UsageSource};
 
 /// Directives that take a value after a colon, and so are not agent names in a header.
 const WITH_VALUES: [&str; 4] = ["max-snippet", "unavailable_after", "max-image-preview", "max-video-preview"];
@@ -41,13 +42,17 @@ pub struct PageDirectives {
     pub max_snippet: Option<u32>,
     /// Do not show the page after this time.
     pub unavailable_after: Option<SystemTime>,
+    /// What `noai` and the `tdm-reservation` meta tag state.
+    pub usage: Usage,
 }
 
 impl PageDirectives {
-    /// Takes in `<meta name="NAME" content="CONTENT">`, if the name is `robots` or one of the agent's.
+    /// Takes in `<meta name="NAME" content="CONTENT">`, if the name is `robots`, `tdm-reservation` or one of the agent's.
     pub fn read_meta(&mut self, agent: &Agent, name: &str, content: &str) {
         if name.trim().eq_ignore_ascii_case("robots") || is_named(agent, name.trim()) {
             self.read(agent, content);
+        } else if name.trim().eq_ignore_ascii_case("tdm-reservation") {
+            self.usage.read_tdm_reservation(content, UsageSource::TdmMeta);
         }
     }
 
@@ -110,6 +115,9 @@ impl PageDirectives {
         self.noarchive |= name == "noarchive";
         self.nosnippet |= name == "nosnippet";
         self.noimageindex |= name == "noimageindex";
+        if name == "noai" {
+            self.usage.state_for_ai(false, UsageSource::NoAi);
+        }
     }
 }
 

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use crate::agent::Rank;
 use crate::clean_param::{CleanParams, CleanParamsBuilder};
-use crate::content_usage::{UsageByPath, append};
 use crate::dialect::starts_with;
 use crate::matcher::{Matcher, MatcherBuilder};
 use crate::source::{SIZE_LIMIT, Text};
 use crate::syntax::{Directive, Key, Line};
+use crate::usage::{Purpose, Usage, UsageSource};
+use crate::usage_lines::{UsageLines, append};
 use crate::{Agent, Dialect, VisitTime, values};
 
 /// What a file reports besides its rules and delay.
@@ -20,7 +21,10 @@ pub(crate) struct Extras {
     pub(crate) host: Option<Box<str>>,
     pub(crate) visit_time: Option<VisitTime>,
     pub(crate) content_signal: String,
-    pub(crate) usage_by_path: Option<Box<UsageByPath>>,
+    pub(crate) signal_lines: Option<Box<UsageLines>>,
+    pub(crate) usage_lines: Option<Box<UsageLines>>,
+    /// The agent's, if the file has either kind of line.
+    pub(crate) purposes: Vec<Purpose>,
 }
 
 /// What a file says to one agent.
@@ -99,7 +103,7 @@ struct Group<'a> {
     of_delay: Addressees,
     of_rate: Addressees,
     /// Lines for the whole group, whose rank a later `User-agent` may still improve.
-    uses: Vec<(Key, &'a [u8])>,
+    uses: Vec<(Key, &'a [u8], u32)>,
 }
 
 impl Default for Group<'_> {
@@ -116,7 +120,7 @@ struct Parser<'a> {
     group: Group<'a>,
     rules: MatcherBuilder,
     delay: Option<(Duration, u32)>,
-    uses: Vec<(Key, &'a [u8])>,
+    uses: Vec<(Key, &'a [u8], u32)>,
     clean_params: CleanParamsBuilder,
     extras: Extras,
     /// Where to note the lines that apply, if they are wanted.
@@ -145,7 +149,9 @@ impl<'a> Parser<'a> {
             Key::Allow | Key::Disallow => self.rule(value, key == Key::Allow, line),
             Key::CrawlDelay => self.delay(values::crawl_delay(value), line, |group| &mut group.of_delay),
             Key::RequestRate => self.delay(values::request_rate(value), line, |group| &mut group.of_rate),
-            Key::VisitTime | Key::ContentSignal | Key::ContentUsage => self.group.uses.push((key, value)),
+            Key::VisitTime | Key::ContentSignal | Key::ContentUsage => {
+                self.group.uses.push((key, value, line))
+            }
             Key::Sitemap if !value.is_empty() => {
                 self.extras.sitemaps.push_str(&String::from_utf8_lossy(value));
                 self.extras.sitemaps.push('\n');
@@ -217,16 +223,30 @@ impl<'a> Parser<'a> {
     }
 
     fn finish(mut self) -> Parsed {
-        for &(key, value) in &self.uses {
+        for &(key, value, _) in &self.uses {
             match key {
                 Key::ContentSignal => append(&mut self.extras.content_signal, value),
                 Key::ContentUsage => {}
                 _ => self.extras.visit_time = self.extras.visit_time.or(VisitTime::parse(value)),
             }
         }
-        if self.uses.iter().any(|(key, _)| matches!(key, Key::ContentUsage)) {
-            let lines = self.uses.iter().filter(|(key, _)| matches!(key, Key::ContentUsage));
-            self.extras.usage_by_path = Some(Box::new(UsageByPath::new(lines.map(|&(_, value)| value))));
+        let lines_of = |wanted: Key, read: fn(&[u8], u32) -> Usage| {
+            let mut lines = self
+                .uses
+                .iter()
+                .filter(|(key, ..)| *key == wanted)
+                .map(|&(_, value, line)| (value, line))
+                .peekable();
+            lines.peek().is_some().then(|| Box::new(UsageLines::new(lines, read)))
+        };
+        self.extras.signal_lines = lines_of(Key::ContentSignal, |uses, line| {
+            Usage::of_content_signal(uses, UsageSource::ContentSignal(line))
+        });
+        self.extras.usage_lines = lines_of(Key::ContentUsage, |uses, line| {
+            Usage::of_content_usage(uses, UsageSource::ContentUsage(line))
+        });
+        if self.extras.signal_lines.is_some() || self.extras.usage_lines.is_some() {
+            self.extras.purposes = self.agent.purposes().to_vec();
         }
         self.extras.clean_params = self.clean_params.build();
         Parsed { matcher: self.rules.build(), delay: self.delay, extras: self.extras }

@@ -7,7 +7,7 @@ use crate::matcher::Matcher;
 use crate::parse::{Extras, Parsed, binding_lines, parse};
 use crate::source::SIZE_LIMIT;
 use crate::spelling::with_subject;
-use crate::{Agent, Dialect, Verdict, VisitTime};
+use crate::{Agent, Dialect, Usage, Verdict, VisitTime};
 
 /// What one robots.txt asks of one crawler. The default allows everything, as a missing file does.
 #[derive(Clone, Debug, Default)]
@@ -31,10 +31,10 @@ impl Rules {
     pub fn parse_as(file: &[u8], agent: &Agent, dialect: Dialect) -> Self {
         let Parsed { matcher, delay, mut extras } = parse(file, agent, dialect);
         extras.sitemaps.shrink_to_fit();
-        let Extras { sitemaps, clean_params, host, visit_time, content_signal, usage_by_path } = &extras;
+        let Extras { sitemaps, clean_params, host, visit_time, content_signal, usage_lines, .. } = &extras;
         let empty = sitemaps.is_empty()
             && content_signal.is_empty()
-            && usage_by_path.is_none()
+            && usage_lines.is_none()
             && clean_params.is_empty()
             && host.is_none()
             && visit_time.is_none();
@@ -57,6 +57,8 @@ impl Rules {
 
     /// Judges an absolute URL, or a path that starts with `/`. Only the path and query are looked at.
     ///
+    /// A page that the file reserves against one of the agent's [purposes](Agent::with_purpose) is denied by that line.
+    ///
     /// Pass the URL as it will be requested: `.` and `..` segments are not resolved here.
     pub fn check(&self, url: impl AsRef<str>) -> Verdict {
         self.check_str(url.as_ref())
@@ -65,8 +67,24 @@ impl Rules {
     fn check_str(&self, url: &str) -> Verdict {
         with_subject(url, self.dialect, |subject| match subject {
             b"/robots.txt" if self.dialect != Dialect::Google => Verdict::ALLOWED,
-            _ => self.matcher.judge(subject),
+            _ => self.unless_reserved(self.matcher.judge(subject), url),
         })
+    }
+
+    fn unless_reserved(&self, verdict: Verdict, url: &str) -> Verdict {
+        let extras =
+            self.extras.as_ref().filter(|extras| verdict.is_allowed() && !extras.purposes.is_empty());
+        let line = extras.and_then(|extras| self.usage(url).reservation(&extras.purposes)?.1.line());
+        line.map_or(verdict, |line| verdict.denied_by(line))
+    }
+
+    /// What `Content-Signal` and `Content-Usage` state for a URL or path.
+    pub fn usage(&self, url: impl AsRef<str>) -> Usage {
+        let (Some(extras), url) = (&self.extras, url.as_ref()) else { return Usage::default() };
+        let signals = extras.signal_lines.as_ref().map(|lines| lines.of(url).usage.or(lines.elsewhere.usage));
+        let mut usage = signals.unwrap_or_default();
+        extras.usage_lines.iter().for_each(|lines| usage.add(lines.of(url).usage));
+        usage
     }
 
     /// The least time from the end of one fetch to the start of the next: the longest that the crawler's
@@ -115,14 +133,16 @@ impl Rules {
     /// The uses that `Content-Usage` states for a URL or path, such as `train-ai=n`: those of the lines with the
     /// longest matching path, or else of the lines with no path.
     pub fn content_usage(&self, url: impl AsRef<str>) -> Option<&str> {
-        self.extras.as_ref()?.usage_by_path.as_ref()?.of(url.as_ref())
+        Some(self.extras.as_ref()?.usage_lines.as_ref()?.of(url.as_ref()).text.as_str())
+            .filter(|text| !text.is_empty())
     }
 
     /// About how many bytes these rules hold on the heap, for sizing a cache.
     pub fn heap_size(&self) -> usize {
         let extras = self.extras.as_deref().map_or(0, |extras| {
             let texts = extras.sitemaps.len() + extras.content_signal.len();
-            let usage = extras.usage_by_path.as_ref().map_or(0, |usage| usage.heap_size());
+            let usage: usize =
+                extras.signal_lines.iter().chain(&extras.usage_lines).map(|lines| lines.heap_size()).sum();
             size_of::<Extras>() + texts + usage + extras.clean_params.heap_size()
         });
         self.matcher.heap_size() + extras

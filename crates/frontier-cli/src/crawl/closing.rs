@@ -53,12 +53,21 @@ impl Report {
                 "lines with an error: {failed} with no answer, {with_errors} with a faulty one"
             ));
         }
-        for (lines, what) in
-            [(self.summary.duplicates, "duplicate rows"), (self.summary.excluded, "excluded URLs")]
-        {
+        for (lines, what) in [
+            (self.summary.duplicates, "duplicate rows"),
+            (self.summary.excluded, "excluded or blocked URLs"),
+            (self.summary.withheld, "pages that are withheld, since their sites reserve them"),
+            (self.summary.incomplete, "bodies that are not whole, which --retry-failed fetches again"),
+        ] {
             if lines > 0 {
                 say(format_args!("lines of {what}: {lines}"));
             }
+        }
+        if self.summary.script_shells > 0 {
+            say(format_args!(
+                "pages that are an empty shell for scripts: {}; docs/recipes.md shows how to crawl a site that needs JavaScript, with `frontier proxy`",
+                self.summary.script_shells
+            ));
         }
         if self.summary.outdated > 0 {
             say(format_args!(
@@ -94,8 +103,13 @@ impl Report {
             if args.fail_if_incomplete {
                 return Ok(ExitCode::from(INCOMPLETE));
             }
-        } else if fetched + failed + self.summary.duplicates == 0 && stats.urls.done > 0 {
+        } else if fetched + failed + self.summary.duplicates + self.summary.incomplete == 0
+            && stats.urls.done > 0
+        {
             say(how_to_fetch_again(state, args, stats.urls.failed));
+        }
+        if args.fail_if_incomplete && self.summary.incomplete > 0 {
+            return Ok(ExitCode::from(INCOMPLETE));
         }
         anyhow::ensure!(stats.urls.done > 0, "no page could be fetched: {}", self.why_nothing());
         Ok(ExitCode::SUCCESS)
@@ -108,6 +122,7 @@ impl Report {
             (Some(it), _) if it.state == UrlState::Failed => {
                 format!("{} {}; --retry-failed tries again", it.url, prose::fate(it))
             }
+            (Some(it), _) if it.is_blocked => format!("{} is on the blocklist", it.url),
             (_, Some(host)) => format!("{}: {}", host.name, prose::hold(host)),
             _ if urls.queued > 0 => "the run ended first".into(),
             _ if urls.denied + urls.failed == 0 => "the crawl has no URLs; give it a seed".into(),

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use frontier_control::prose::length;
-use indicatif::{ProgressDrawTarget, ProgressStyle};
+use indicatif::{HumanBytes, ProgressDrawTarget, ProgressStyle};
 use polite_crawler::Crawler;
 use tokio::time::{Instant, sleep};
 
@@ -28,8 +28,12 @@ fn describe(crawler: &Crawler, (then, before): Count) -> String {
     let rate = (fetched - before) as f64 / (now - then).max(REFRESH).as_secs_f64();
     let left = length(Duration::from_secs(stats.time_left.as_secs()));
     format!(
-        "{} done, {} queued, {rate:.1}/s | hosts: {} waiting, {} paused | {left} left at least",
-        stats.urls.done, stats.urls.queued, stats.waiting, stats.paused
+        "{} done, {} queued, {rate:.1}/s, {} | hosts: {} waiting, {} paused | {left} left at least",
+        stats.urls.done,
+        stats.urls.queued,
+        HumanBytes(crawler.bytes_received()),
+        stats.waiting,
+        stats.paused
     )
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use robots_policy::{Agent, Dialect, Rules, Source, printable};
+use robots_policy::{Agent, Dialect, Purpose, Rules, Source, printable};
 use url::{Origin, Position, Url};
 
 use super::subject::{Subject, agent};
@@ -17,6 +17,7 @@ const LONGEST_URL: usize = 8 * 1024;
 struct Readings {
     rules: Vec<(Dialect, Option<Rules>)>,
     source: Source,
+    shows_usage: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,12 +62,20 @@ impl Question {
     }
 }
 
+/// Such as `search=yes, ai-train=no`.
+fn stated_uses(rules: Option<&Rules>, url: &Url) -> String {
+    let usage = rules.map(|rules| rules.usage(url)).unwrap_or_default();
+    let stated = |purpose| Some(format!("{purpose}={}", if usage.allows(purpose)? { "yes" } else { "no" }));
+    Purpose::ALL.into_iter().filter_map(stated).reduce(|all, next| all + ", " + &next).unwrap_or("-".into())
+}
+
 impl Readings {
     fn new(subject: &Subject, agent: &Agent, dialects: &[Dialect]) -> Self {
         let read = |&dialect| (dialect, subject.file().map(|file| Rules::parse_as(file, agent, dialect)));
         Self {
             rules: dialects.iter().map(read).collect(),
             source: Source::new(subject.file().unwrap_or_default()),
+            shows_usage: false,
         }
     }
 
@@ -100,6 +109,9 @@ impl Readings {
                 Some(line) => write!(out, "{line}\t{}", self.source.line(line).unwrap_or_default())?,
                 None => write!(out, "-\t{}", if is_allowed { "no rule applies" } else { "embargo" })?,
             }
+            if self.shows_usage {
+                write!(out, "\t{}", stated_uses(self.rules[at].1.as_ref(), &question.url))?;
+            }
             match new.len() {
                 1 => writeln!(out)?,
                 _ if all_agree => writeln!(out, "\tall")?,
@@ -111,12 +123,12 @@ impl Readings {
 }
 
 pub(crate) async fn check(args: Check) -> anyhow::Result<ExitCode> {
-    let agent = agent(&args.names)?;
+    let agent = args.purpose.iter().copied().fold(agent(&args.names)?, Agent::with_purpose);
     let dialects =
         args.dialect.to_ascii_lowercase().parse().map_or(Dialect::ALL.to_vec(), |dialect| vec![dialect]);
     let subject = Subject::read(&args.source, &args.names, &args.network, 0).await?;
     let site = if let Subject::Live(live) = &subject { Some(live.url.origin()) } else { None };
-    let readings = Readings::new(&subject, &agent, &dialects);
+    let readings = Readings { shows_usage: args.usage, ..Readings::new(&subject, &agent, &dialects) };
     let old = match &args.against {
         Some(old) => {
             Some(Readings::new(&Subject::read(old, &args.names, &args.network, 0).await?, &agent, &dialects))

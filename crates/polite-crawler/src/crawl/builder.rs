@@ -10,6 +10,7 @@ use polite_frontier::{Frontier, SavedCrawl};
 use url::Url;
 
 use super::crawler::Crawler;
+use super::crawler::Parts;
 use super::limits::Limits;
 use crate::error::{Error, Result};
 use crate::fetch::Client;
@@ -19,7 +20,9 @@ use crate::record::Record;
 use crate::record::link::{Follow, Link};
 use crate::record::request::RequestRecord;
 use crate::scope::bounds::{Bounds, LinkOptions, Scope};
+use crate::scope::sites::SiteBounds;
 use crate::visit::hooks::Hooks;
+use crate::visit::keeper::Wishes;
 
 /// A calendar or a faceted search never runs out of queries, and no catalogue has more.
 const MOST_QUERIES_PER_PATH: u32 = 100_000;
@@ -38,6 +41,8 @@ pub struct Builder {
     link_options: LinkOptions,
     limits: Limits,
     hooks: Hooks,
+    wishes: Wishes,
+    sites: Vec<(String, Bounds)>,
 }
 
 impl Crawler {
@@ -51,6 +56,8 @@ impl Crawler {
             link_options: LinkOptions::default(),
             limits: Limits::default(),
             hooks: Hooks::default(),
+            wishes: Wishes::default(),
+            sites: Vec::new(),
         }
     }
 }
@@ -128,7 +135,67 @@ impl Builder {
     /// Says that the records go to a [`Warc`](crate::Warc). The crawler then asks only for what replay tools can
     /// read, links each 304 to the record that has its page, and compresses records on all threads.
     pub fn archiving(mut self, is_archiving: bool) -> Self {
-        self.limits.is_archiving = is_archiving;
+        self.wishes.is_archiving = is_archiving;
+        self
+    }
+
+    /// Where a large body waits until it is archived. In a folder that lasts, a download goes on after a crash. The default is
+    /// the folder for [files](Self::files), or else a temporary one.
+    pub fn download_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.wishes.download_folder = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    /// Says whether you read each record's body. If so, one that is not whole fails its URL. If not, a file that is over
+    /// [`max_body`](Self::max_body) is not downloaded. By default you get its start.
+    pub fn bodies(mut self, are_read: bool) -> Self {
+        self.wishes.bodies = Some(are_read);
+        self
+    }
+
+    /// Whether the record of each HTML page has its [main text](Record::main_text). By default it has not.
+    #[cfg(feature = "text")]
+    pub fn text(mut self, extract: bool) -> Self {
+        self.wishes.text = extract;
+        self
+    }
+
+    /// Streams the body of each answer of 2xx to a [file](Record::file) in this folder, which is synced before its record comes.
+    pub fn files(mut self, folder: impl AsRef<Path>) -> Self {
+        self.wishes.files = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    /// Makes files only of this media type, and of any other given here. It may end in `*`, as `image/*` does.
+    pub fn files_type(mut self, media_type: &str) -> Self {
+        self.wishes.file_types.push(media_type.to_owned());
+        self
+    }
+
+    /// The most bytes of a body that goes to a file or an archive, by default 100 GiB.
+    pub fn max_file(mut self, bytes: u64) -> Self {
+        self.wishes.max_file = bytes;
+        self
+    }
+
+    /// Gives a host and its subdomains patterns and a limit of depth of their own. Each that is set takes the place of the
+    /// crawl's, and the most specific site wins. They bind this run.
+    pub fn site_scope(
+        mut self,
+        site: &str,
+        include: Option<Vec<String>>,
+        exclude: Option<Vec<String>>,
+        max_depth: Option<u32>,
+    ) -> Self {
+        self.sites.push((site.to_owned(), Bounds { include, exclude, max_depth, ..Bounds::default() }));
+        self
+    }
+
+    /// Sends a header to a host and its subdomains, and to no other. Its value is never saved, logged or archived.
+    pub fn site_header(mut self, site: &str, name: &str, value: &str) -> Self {
+        self.network
+            .site_headers
+            .push((site.to_owned(), GivenHeader { name: name.to_owned(), value: value.to_owned() }));
         self
     }
 
@@ -217,7 +284,7 @@ impl Builder {
         self
     }
 
-    /// The time allowed from sending a request to the end of its body, by default 60 seconds.
+    /// The time allowed for a response, by default 60 seconds. It starts again while a download keeps arriving.
     pub fn timeout(mut self, time: Duration) -> Self {
         self.network.timeout = time;
         self
@@ -320,6 +387,17 @@ impl Builder {
         }
         self.bounds.patterns()?;
         self.link_options.check()?;
+        if let Some(bad) = self.wishes.file_types.iter().find(|media_type| !media_type.contains('/')) {
+            return Err(Error::InvalidInput(format!(
+                "{bad:?} is no media type; write it as application/pdf or image/*"
+            )));
+        }
+        let mut sites = SiteBounds::new();
+        for (site, bounds) in self.sites.into_iter().filter(|(_, bounds)| *bounds != Bounds::default()) {
+            bounds.patterns()?;
+            let known = sites.entry(polite_frontier::site_name(&site)?).or_default();
+            *known = bounds.over(known);
+        }
         let concurrency = self.limits.concurrency();
         if let Limits { concurrency: Some(asked), open_files: Some(files), .. } = self.limits
             && asked > concurrency
@@ -339,7 +417,11 @@ impl Builder {
             let client = resolver.clone();
             async move { client.address_of(&host).await }
         });
-        Crawler::new(open(frontier).await?, client, (self.bounds, self.link_options), self.limits, self.hooks)
-            .await
+        let Self { bounds, link_options, limits, hooks, wishes, .. } = self;
+        Crawler::new(
+            open(frontier).await?,
+            Parts { client, bounds, link_options, sites, limits, hooks, wishes },
+        )
+        .await
     }
 }

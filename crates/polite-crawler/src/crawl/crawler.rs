@@ -8,6 +8,7 @@ use url::Url;
 use super::figures::Figures;
 use super::limits::Limits;
 use super::pages::Page;
+use super::relay::Relay;
 use super::run::Run;
 use super::secrets::SecretCheck;
 use super::summary::Summary;
@@ -22,11 +23,25 @@ use crate::scope::bounds::{Bounds, LinkOptions};
 use crate::scope::row::Row;
 use crate::scope::saved::SavedScope;
 use crate::scope::seed::{parse_seed, with_scheme};
+use crate::scope::sites::SiteBounds;
 use crate::visit::fetcher::Fetcher;
 use crate::visit::hooks::Hooks;
+use crate::visit::keeper::{Keeper, Wishes};
 use crate::visit::named_sitemaps::NamedSitemaps;
+use crate::visit::reservations::Reservations;
 use crate::visit::visitor::Visitor;
 use crate::visit::workers::Workers;
+
+/// What the builder has made ready, besides the frontier.
+pub(crate) struct Parts {
+    pub(crate) client: Arc<Client>,
+    pub(crate) bounds: Bounds,
+    pub(crate) link_options: LinkOptions,
+    pub(crate) sites: SiteBounds,
+    pub(crate) limits: Limits,
+    pub(crate) hooks: Hooks,
+    pub(crate) wishes: Wishes,
+}
 
 /// A frontier, an HTTP client and a scope. Clones are handles to the same crawl.
 #[derive(Clone)]
@@ -46,13 +61,8 @@ impl fmt::Debug for Crawler {
 }
 
 impl Crawler {
-    pub(crate) async fn new(
-        frontier: Frontier,
-        client: Arc<Client>,
-        (bounds, link_options): (Bounds, LinkOptions),
-        limits: Limits,
-        hooks: Hooks,
-    ) -> Result<Self> {
+    pub(crate) async fn new(frontier: Frontier, parts: Parts) -> Result<Self> {
+        let Parts { client, bounds, link_options, sites, limits, hooks, wishes } = parts;
         frontier.save_notices_if(unfetched::is_owed_a_record);
         let fetcher = Fetcher::new(client, frontier.agent().name(), hooks.headers, hooks.request)?;
         let (scope, figures) = (SavedScope::read_from(&frontier), Figures::new(limits.has_metrics));
@@ -63,15 +73,20 @@ impl Crawler {
         for setting in scope.save_settings(bounds, link_options).await? {
             tracing::warn!("the saved {setting} is dropped; give it too, to keep it");
         }
+        if !frontier.is_console() {
+            scope.save_sites(sites).await?;
+        }
         scope.follow_shorter_ways();
         let visitor = Visitor {
+            keeper: Keeper::new(wishes, frontier.agent().purposes())?,
+            reservations: Reservations::new(frontier.agent().purposes()),
             fetcher,
             scope,
             named_sitemaps: NamedSitemaps::new(&frontier),
             frontier,
             budget: Budget::new(limits.body_memory),
             max_body: limits.max_body,
-            is_archiving: limits.is_archiving,
+
             lists_links: limits.lists_links,
             link_hook: hooks.link,
             workers: Workers::default(),
@@ -180,7 +195,7 @@ impl Crawler {
     fn start_run(&self) -> Result<Run> {
         self.secrets.check(&self.visitor)?;
         self.visitor.fetcher.client().check_before_fetching()?;
-        if self.limits.is_archiving && !self.visitor.scope.read().wants_requisites() {
+        if self.visitor.keeper.wishes.is_archiving && !self.visitor.scope.read().wants_requisites() {
             tracing::warn!(
                 "a replay of this archive will lack styles, scripts and images; --requisites fetches them"
             );
@@ -188,6 +203,13 @@ impl Crawler {
         let (mut run, crawler) = (Run::new(&self.visitor, &self.figures, self.limits), self.clone());
         run.save_first(Box::pin(async move { crawler.secrets.save(&crawler.visitor).await }));
         Ok(run)
+    }
+
+    /// Has the crawler make other programs' requests, each at its host's next turn. `output` gets the record of each robots.txt,
+    /// and of each answer to a GET.
+    pub fn relay(&self, output: impl Fn(&Record) -> io::Result<()> + Send + Sync + 'static) -> Result<Relay> {
+        self.visitor.fetcher.client().check_before_fetching()?;
+        Ok(Relay::new(&self.visitor, &self.figures, Box::new(output)))
     }
 
     /// As [`Frontier::sync_before_commits`], for what the [hook for requests](crate::Builder::on_request) writes.
@@ -205,6 +227,11 @@ impl Crawler {
     /// brings nothing for 3 seconds is not waited for: its URL stays queued, and loses no try.
     pub fn stop(&self) {
         self.visitor.fetcher.stop();
+    }
+
+    /// The bytes of bodies that have crossed the wire, with those of downloads that are under way.
+    pub fn bytes_received(&self) -> u64 {
+        self.visitor.fetcher.client().bytes_received()
     }
 
     /// What it has done so far.

@@ -32,16 +32,20 @@ impl Figures {
         let mut summary = self.summary.lock();
         match record.fate {
             Fate::Done => summary.fetched += 1,
+            Fate::Failed if record.status.is_some() => summary.incomplete += 1,
+            Fate::Denied if record.withheld => {}
             Fate::Failed | Fate::Denied | Fate::Refused => summary.failed += 1,
             Fate::Duplicate => return summary.duplicates += 1,
             Fate::SetAside => return summary.excluded += 1,
         }
-        summary.with_errors += u64::from(record.status.is_some() && record.error.is_some());
-        summary.bytes += record.body.len() as u64;
+        summary.withheld += u64::from(record.withheld);
+        summary.script_shells += u64::from(record.is_script_shell);
+        summary.with_errors += u64::from(record.fate == Fate::Done && record.error.is_some());
+        summary.bytes += record.size.unwrap_or(0);
         if self.has_metrics {
             let status = record.status.map_or("none".into(), |status| status.to_string());
             counter!("frontier_pages_total", "status" => status).increment(1);
-            counter!("frontier_body_bytes_total").increment(record.body.len() as u64);
+            counter!("frontier_body_bytes_total").increment(record.size.unwrap_or(0));
         }
     }
 

@@ -21,7 +21,7 @@ pub(crate) struct Limits {
     pub(crate) max_body: usize,
     pub(crate) body_memory: usize,
     pub(crate) has_metrics: bool,
-    pub(crate) is_archiving: bool,
+
     pub(crate) starts_over: bool,
     pub(crate) may_lack_secrets: bool,
 }
@@ -37,7 +37,7 @@ impl Default for Limits {
             max_body: 10 << 20,
             body_memory: 512 << 20,
             has_metrics: false,
-            is_archiving: false,
+
             starts_over: false,
             may_lack_secrets: false,
         }

@@ -12,10 +12,16 @@ pub struct Summary {
     pub failed: u64,
     /// Rows that came back as duplicates.
     pub duplicates: u64,
-    /// Queued URLs that a pattern or a lower limit of depth has set aside.
+    /// Queued URLs that a pattern, a lower limit of depth or the blocklist has set aside.
     pub excluded: u64,
     /// Those that were answered but whose record has an error, such as a redirect loop or a body that broke off.
     pub with_errors: u64,
+    /// Bodies that were asked for and not kept whole. Their URLs have failed.
+    pub incomplete: u64,
+    /// Pages that were withheld, since they are reserved against a purpose of the crawl.
+    pub withheld: u64,
+    /// Pages that show nothing until their scripts have run.
+    pub script_shells: u64,
     /// Pages that were queued again, since a wider scope takes links of theirs that were dropped.
     pub outdated: u64,
     /// If the crawl [started over](crate::Builder::fresh), how many URLs it forgot.

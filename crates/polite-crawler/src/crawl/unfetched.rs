@@ -13,7 +13,7 @@ pub(crate) fn is_owed_a_record(notice: &Notice) -> bool {
     match notice.reason {
         // A failed try has had its record already.
         Reason::Failed(_) | Reason::Duplicate | Reason::SetAside(_) => false,
-        Reason::Denied(_) | Reason::SamePage => provenance.role == Role::Seed,
+        Reason::Denied(_) | Reason::SamePage | Reason::Blocked => provenance.role == Role::Seed,
         Reason::Refused(refusal) => refusal == Refusal::TooManyRedirects && provenance.referrer.is_some(),
         _ => true,
     }
@@ -28,7 +28,9 @@ pub(crate) fn record_of(saved: &SavedNotice) -> Option<Record> {
         (_, Some(twin)) => (Fate::Duplicate, format!("a duplicate of {twin}")),
         (reason @ Reason::Denied(_), _) => (Fate::Denied, reason.to_string()),
         (reason @ Reason::Refused(_), _) => (Fate::Refused, reason.to_string()),
-        (reason @ (Reason::SetAside(_) | Reason::Excluded), _) => (Fate::SetAside, reason.to_string()),
+        (reason @ (Reason::SetAside(_) | Reason::Excluded | Reason::Blocked), _) => {
+            (Fate::SetAside, reason.to_string())
+        }
         (reason, _) => (Fate::Failed, reason.to_string()),
     };
     let provenance = Provenance::of(&notice.data);
@@ -43,6 +45,7 @@ pub(crate) fn count(notice: &Notice, figures: &Figures) {
         Reason::SetAside(trap) => figures.count_set_aside(&notice.url, trap),
         Reason::Refused(Refusal::TooManyQueries) => figures.count_dropped(Dropped::TooManyQueries, 1),
         Reason::Refused(Refusal::TooManyRedirects) => {}
+        Reason::Blocked if !is_owed_a_record(notice) => figures.count_dropped(Dropped::Blocked, 1),
         // A bad URL with no referrer was reported to whoever added it.
         Reason::Refused(_) if Provenance::of(&notice.data).referrer.is_some() => {
             figures.count_dropped(Dropped::Invalid, 1)

@@ -1,20 +1,17 @@
 //! Reading a body off the wire, within its limit, its time and the budget of memory.
 
-use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use http::Version;
-use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::response::Parts;
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 
+use super::arriving::Arriving;
 use super::budget::Claim;
+use super::download::{Destination, DiskPlan, Download};
 use super::exchange::Ending;
-use super::fault::{Fault, cause, describe};
+use super::fault::Fault;
 use super::limit::Limit;
+use super::raw_body::{Progress, RawBody};
 
 /// A body is given this much at once if it says that it needs it. Past that, it must send bytes to get room.
 const FIRST_ROOM: usize = 256 << 10;
@@ -22,20 +19,20 @@ const FIRST_ROOM: usize = 256 << 10;
 const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_mins(1);
 /// A server may fairly hang up on a client that has not read for this long.
 const RUDE_WAIT: Duration = Duration::from_secs(5);
+/// A smaller body is not worth going on with if it breaks off, and so waits in memory for its file.
+const SMALLEST_DOWNLOAD: u64 = 1 << 20;
+/// Of a large body that nobody wants, this much is read, to see whether it is a sitemap.
+const GLANCE: usize = 16 << 10;
 
 pub(super) struct BodyReader<'a> {
     pub(super) response: &'a Parts,
     pub(super) limit: Limit,
     pub(super) claim: &'a mut Claim,
-    /// Set whenever bytes come.
-    pub(super) has_progressed: &'a AtomicBool,
-}
-
-pub(super) struct RawBody {
-    pub(super) bytes: Vec<u8>,
-    pub(super) ending: Ending,
-    /// For memory, which is not the host's time.
-    pub(super) waited: Duration,
+    pub(super) progress: Progress<'a>,
+    pub(super) destination: Destination,
+    pub(super) disk: Option<&'a DiskPlan>,
+    /// So many of its bytes are on disk already.
+    pub(super) offset: u64,
 }
 
 fn out_of_memory() -> Fault {
@@ -43,39 +40,71 @@ fn out_of_memory() -> Fault {
 }
 
 impl BodyReader<'_> {
-    /// `too_slow` says what it means to miss the deadline, which moves back by any wait for memory.
-    pub(super) async fn read(
-        mut self,
-        mut body: Incoming,
-        deadline: Instant,
-        too_slow: impl Fn() -> String,
-    ) -> Result<RawBody, Fault> {
-        let announced = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
-        let expected = announced.unwrap_or(0).min(self.limit.usual);
+    pub(super) async fn read(mut self, mut body: Arriving) -> Result<RawBody, Fault> {
+        let Self { response, limit, progress, offset, destination, .. } = self;
+        let plan = self
+            .disk
+            .filter(|_| offset > 0 || matches!(destination, Destination::Archive | Destination::File));
+        let download = plan.map(|plan| Download { plan, response, offset, limit, progress });
+        if destination == Destination::File {
+            body.be_patient();
+        }
+        let is_large = offset > 0 || body.announced.is_some_and(|length| length > SMALLEST_DOWNLOAD);
+        let unwanted = body
+            .announced
+            .filter(|&length| destination == Destination::Nobody && length > limit.usual as u64);
+        self.limit.usual = if unwanted.is_some() { GLANCE.min(limit.usual) } else { limit.usual };
+
+        let (mut raw, rest) = match download {
+            // Boxed, since most requests need none of its large state.
+            Some(download) if is_large => return Box::pin(download.read(body, Vec::new(), self.claim)).await,
+            _ => self.read_into_memory(&mut body).await?,
+        };
+        match (&raw.ending, download, unwanted) {
+            (Ending::OverLimit, Some(download), _) => {
+                raw.bytes.extend(rest);
+                return Box::pin(download.read(body, raw.bytes, self.claim)).await;
+            }
+            (Ending::OverLimit, None, Some(length)) => {
+                raw.ending = Ending::Stopped(format!(
+                    "the body has {length} bytes, which is over the limit of {}, and was not downloaded",
+                    limit.usual
+                ));
+            }
+            _ => {}
+        }
+        Ok(raw)
+    }
+
+    /// Also returns what has come beyond the limit.
+    async fn read_into_memory(&mut self, body: &mut Arriving) -> Result<(RawBody, Vec<u8>), Fault> {
+        let announced = body.announced.map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let (expected, mut raw) = (announced.unwrap_or(0).min(self.limit.usual), RawBody::default());
         self.claim.expect(expected);
-        let mut raw = RawBody { bytes: Vec::new(), ending: Ending::Whole, waited: Duration::ZERO };
         self.make_room(&mut raw, expected.min(FIRST_ROOM)).await?;
-        raw.ending = loop {
-            self.has_progressed.store(true, Relaxed);
-            let data = match timeout_at(deadline + raw.waited, body.frame()).await {
-                Ok(None) => break Ending::Whole,
-                Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
-                Ok(Some(Err(error))) if self.is_the_end(&error) => break Ending::Whole,
-                Ok(Some(Err(_))) if raw.waited >= RUDE_WAIT => return Err(out_of_memory()),
-                Ok(Some(Err(error))) => {
-                    break Ending::BrokeOff(format!("the body broke off: {}", describe(&error)));
+        let mut excused = Duration::ZERO;
+        loop {
+            self.progress.show_life();
+            body.excuse(raw.waited - std::mem::replace(&mut excused, raw.waited));
+            let data = match body.next().await {
+                Ok(frame) => frame.into_data().unwrap_or_default(),
+                Err(Ending::BrokeOff(_)) if raw.waited >= RUDE_WAIT => return Err(out_of_memory()),
+                Err(ending) => {
+                    return Ok((RawBody { ending, received: raw.bytes.len() as u64, ..raw }, Vec::new()));
                 }
-                Err(_) => break Ending::TimedOut(too_slow()),
             };
+            self.progress.count(data.len());
             let mut rest = self.keep(&mut raw, &data, announced).await?;
             if !rest.is_empty() && self.raise_limit(&mut raw).await? {
                 rest = self.keep(&mut raw, rest, announced).await?;
             }
             if !rest.is_empty() {
-                break Ending::OverLimit;
+                return Ok((
+                    RawBody { ending: Ending::OverLimit, received: raw.bytes.len() as u64, ..raw },
+                    rest.to_vec(),
+                ));
             }
-        };
-        Ok(raw)
+        }
     }
 
     /// Looks at the body so far, which is work for another thread. Returns whether there is now room for more.
@@ -85,15 +114,6 @@ impl BodyReader<'_> {
         let is_raised;
         (is_raised, self.limit, raw.bytes) = looked.map_err(|error| Fault::of(&error))?;
         Ok(is_raised)
-    }
-
-    /// Many servers end a body of no stated length by closing TLS without a `close_notify`. Browsers accept that.
-    fn is_the_end(&self, error: &hyper::Error) -> bool {
-        let Parts { version, headers, .. } = self.response;
-        *version <= Version::HTTP_11
-            && !headers.contains_key(CONTENT_LENGTH)
-            && !headers.contains_key(TRANSFER_ENCODING)
-            && cause::<io::Error>(error).is_some_and(|cause| cause.kind() == io::ErrorKind::UnexpectedEof)
     }
 
     /// Appends as much of `data` as the limit allows, and returns the rest.

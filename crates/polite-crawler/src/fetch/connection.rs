@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use bytes::Bytes;
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Request, Response};
-use http_body_util::Empty;
+use http_body_util::{Either, Empty};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -23,9 +23,12 @@ const LARGEST_HEAD: u32 = 408 << 10;
 /// the budget.
 const HTTP2_WINDOW: u32 = 256 << 10;
 
+/// The body of a request: none, or one that is being relayed.
+type Payload = Either<Empty<Bytes>, Incoming>;
+
 enum Sender {
-    Http1(http1::SendRequest<Empty<Bytes>>),
-    Http2(http2::SendRequest<Empty<Bytes>>),
+    Http1(http1::SendRequest<Payload>),
+    Http2(http2::SendRequest<Payload>),
 }
 
 /// Who is at the other end.
@@ -134,7 +137,12 @@ impl Connection {
         }
     }
 
-    pub(super) fn request(&self, url: &Url, mut headers: HeaderMap) -> Result<Request<Empty<Bytes>>, Fault> {
+    pub(super) fn request(
+        &self,
+        url: &Url,
+        mut headers: HeaderMap,
+        body: Option<Incoming>,
+    ) -> Result<Request<Payload>, Fault> {
         let is_http1 = !self.is_http2();
         if is_http1 {
             let host = &url[Position::BeforeHost..Position::AfterPort];
@@ -148,16 +156,13 @@ impl Connection {
             _ if is_http1 => &url[Position::BeforePath..],
             _ => url.as_str(),
         };
-        let mut request = Request::new(Empty::new());
+        let mut request = Request::new(body.map_or(Either::Left(Empty::new()), Either::Right));
         *request.uri_mut() = target.parse().map_err(Fault::unsendable)?;
         *request.headers_mut() = headers;
         Ok(request)
     }
 
-    pub(super) async fn send(
-        &mut self,
-        request: Request<Empty<Bytes>>,
-    ) -> Result<Response<Incoming>, Unanswered> {
+    pub(super) async fn send(&mut self, request: Request<Payload>) -> Result<Response<Incoming>, Unanswered> {
         let sent = match &mut self.sender {
             Sender::Http1(sender) => {
                 sender.ready().await.or(Err(Unanswered::NotSent))?;

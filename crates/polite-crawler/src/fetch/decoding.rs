@@ -25,16 +25,52 @@ pub(crate) struct Body {
     pub(crate) damage: Option<String>,
 }
 
+fn codings(exchange: &Exchange) -> Vec<&str> {
+    let headers = exchange.response.headers.get_all(CONTENT_ENCODING).iter();
+    headers.filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',')).collect()
+}
+
+/// Reads a whole body of any size, decompressed. The flag says whether it was compressed.
+pub(crate) fn decode_as_a_stream(exchange: &Exchange) -> io::Result<(Decoder<'_>, bool)> {
+    let mut stream: Decoder<'_> = match &exchange.spooled {
+        Some(spooled) => Box::new(spooled.reader()?),
+        None => Box::new(&exchange.raw_body[..]),
+    };
+    let mut was_compressed = false;
+    for coding in codings(exchange).iter().rev().take(MOST_CODINGS) {
+        let mut input = io::BufReader::new(stream);
+        let start = io::BufRead::fill_buf(&mut input)?;
+        stream = match coding.trim().to_ascii_lowercase().as_str() {
+            "gzip" | "x-gzip" if start.starts_with(&[0x1f, 0x8b]) => {
+                Box::new(flate2::bufread::MultiGzDecoder::new(input))
+            }
+            "deflate" if has_zlib_header(start) => Box::new(flate2::bufread::ZlibDecoder::new(input)),
+            "deflate" => Box::new(flate2::bufread::DeflateDecoder::new(input)),
+            "br" if start.first().is_some_and(|first| first & 0x7f != BROTLI_LARGE_WINDOW) => {
+                Box::new(brotli_decompressor::Decompressor::new(input, 4096))
+            }
+            "zstd" => {
+                let mut decoder = zstd::Decoder::with_buffer(input)?;
+                decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+                Box::new(decoder)
+            }
+            _ => {
+                stream = Box::new(input);
+                continue;
+            }
+        };
+        was_compressed = true;
+    }
+    Ok((stream, was_compressed))
+}
+
 /// The memory that it takes is added to `claim`.
 pub(crate) async fn decode_body(exchange: &Exchange, limit: Limit, claim: &mut Claim) -> Body {
-    let headers = exchange.response.headers.get_all(CONTENT_ENCODING);
-    let codings: Vec<&str> =
-        headers.iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',')).collect();
-    let bytes = exchange.raw_body.clone();
+    let (codings, bytes) = (codings(exchange), exchange.raw_body.clone());
     let damage = match &exchange.ending {
-        Ending::Whole => None,
-        Ending::OverLimit => Some(cut_off(bytes.len())),
-        Ending::BrokeOff(why) | Ending::TimedOut(why) => Some(why.clone()),
+        Ending::Whole if exchange.spooled.is_none() => None,
+        Ending::Whole | Ending::OverLimit => Some(cut_off(bytes.len())),
+        Ending::BrokeOff(why) | Ending::TimedOut(why) | Ending::Stopped(why) => Some(why.clone()),
     };
     decode(Body { bytes, is_truncated: damage.is_some(), damage }, &codings, limit, claim).await
 }
@@ -75,7 +111,7 @@ pub(crate) async fn decode(mut body: Body, codings: &[&str], limit: Limit, claim
     body
 }
 
-type Decoder<'a> = Box<dyn Read + Send + 'a>;
+pub(crate) type Decoder<'a> = Box<dyn Read + Send + 'a>;
 
 /// Each ignores what follows a whole stream, as browsers do.
 fn decoder<'a>(coding: &str, input: &'a [u8]) -> Option<io::Result<Decoder<'a>>> {

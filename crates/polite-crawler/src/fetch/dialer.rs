@@ -1,10 +1,12 @@
 //! Making a connection: which addresses may be dialled, and by way of which proxy and TLS.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashSet;
 use parking_lot::Mutex;
+use polite_frontier::Blocklist;
 use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
 
@@ -33,6 +35,19 @@ pub(super) struct Dialer {
     timeout: Duration,
     /// The origins with which HTTP/2 has failed.
     http1_only: Mutex<HashSet<Box<str>>>,
+}
+
+/// Which addresses a request may go to.
+#[derive(Clone, Default)]
+pub(crate) struct Guard {
+    pub(crate) allows_private: bool,
+    pub(crate) blocklist: Option<Arc<Blocklist>>,
+}
+
+impl Guard {
+    pub(super) fn blocks(&self, address: IpAddr) -> bool {
+        self.blocklist.as_ref().is_some_and(|list| list.blocks_address(address))
+    }
 }
 
 fn private(what: impl std::fmt::Display) -> Fault {
@@ -95,12 +110,12 @@ impl Dialer {
         self.proxies.for_host(url.host_str().unwrap_or_default(), url.scheme() == "https")
     }
 
-    pub(super) async fn dial(&self, url: &Url, allow_private: bool) -> Result<Connection, Fault> {
+    pub(super) async fn dial(&self, url: &Url, guard: &Guard) -> Result<Connection, Fault> {
         let (host, is_tls) = (url.host_str().unwrap_or_default(), url.scheme() == "https");
         let route = match self.proxy_for(url) {
-            Some(_) if !allow_private && names_a_private_address(host) => return Err(private(host)),
+            Some(_) if !guard.allows_private && names_a_private_address(host) => return Err(private(host)),
             Some(proxy) => Route::Proxy(proxy),
-            None => self.direct_route(url, allow_private).await?,
+            None => self.direct_route(url, guard).await?,
         };
         if is_tls {
             self.tls.connectors()?;
@@ -131,7 +146,8 @@ impl Dialer {
     }
 
     /// The addresses that are judged are the very ones that are dialled, so a second look-up cannot swap them.
-    async fn direct_route(&self, url: &Url, allow_private: bool) -> Result<Route<'_>, Fault> {
+    async fn direct_route(&self, url: &Url, guard: &Guard) -> Result<Route<'_>, Fault> {
+        let allow_private = guard.allows_private;
         let (host, port) =
             (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
         let mut addresses = self.overridden(host, Some(port));
@@ -145,6 +161,11 @@ impl Dialer {
             if let (Some(address), true) = (found.first(), addresses.is_empty()) {
                 return Err(private(format_args!("{host}, at {address},")));
             }
+        }
+        if let Some(address) = addresses.iter().find(|&&address| guard.blocks(address)) {
+            return Err(Fault::Refused(format!(
+                "refused: {host} is at {address}, which is on the blocklist"
+            )));
         }
         let (addresses, never_silent) = self.silent.order(&addresses, port);
         Ok(Route::Direct { addresses, has_other_addresses: never_silent > 1 })

@@ -1,6 +1,7 @@
 //! A request and its response, as they crossed the wire.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -8,6 +9,8 @@ use http::HeaderMap;
 use http::header::{CONTENT_TYPE, ETAG, LAST_MODIFIED};
 use polite_frontier::Reply;
 use url::Url;
+
+use super::spool::Spooled;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Exchange {
@@ -24,13 +27,22 @@ pub(crate) struct Exchange {
     pub(crate) changed_cookies: bool,
     /// Still compressed.
     pub(crate) raw_body: Bytes,
+    /// The whole body, if `raw_body` is only its start.
+    pub(crate) spooled: Option<Arc<Spooled>>,
+    /// The bytes of its body that have crossed the wire.
+    pub(crate) received: u64,
+    /// It went on with a download that had broken off.
+    pub(crate) is_resumed: bool,
     pub(crate) ending: Ending,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Ending {
+    #[default]
     Whole,
     OverLimit,
+    /// It ran into another limit of ours, as it would again.
+    Stopped(String),
     BrokeOff(String),
     /// The rest did not come in time.
     TimedOut(String),
@@ -41,7 +53,7 @@ impl Ending {
     pub(crate) fn mishap(&self) -> Option<&str> {
         match self {
             Self::BrokeOff(why) | Self::TimedOut(why) => Some(why),
-            Self::Whole | Self::OverLimit => None,
+            Self::Whole | Self::OverLimit | Self::Stopped(_) => None,
         }
     }
 }
@@ -66,6 +78,17 @@ impl Exchange {
     fn reply_with(&self, headers: &HeaderMap) -> Reply {
         let reply = Reply::new(&self.url, self.response.status, headers).took(self.took);
         if self.changed_cookies { reply.changed_cookies() } else { reply }
+    }
+
+    /// When the server says that it answered, or else when we asked.
+    pub(crate) fn date(&self) -> jiff::Timestamp {
+        let parser = jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true);
+        let stated = self
+            .response
+            .headers
+            .get(http::header::DATE)
+            .and_then(|date| parser.parse_timestamp(date.as_bytes()).ok());
+        stated.or(self.sent_at.try_into().ok()).unwrap_or_default()
     }
 
     /// In lower case.

@@ -29,6 +29,7 @@ pub(crate) struct Network {
     pub(crate) cookie_file: Option<PathBuf>,
     pub(crate) headers: Vec<GivenHeader>,
     pub(crate) header_hosts: Vec<String>,
+    pub(crate) site_headers: Vec<(String, GivenHeader)>,
 }
 
 impl Default for Network {
@@ -46,6 +47,7 @@ impl Default for Network {
             cookie_file: None,
             headers: Vec::new(),
             header_hosts: Vec::new(),
+            site_headers: Vec::new(),
         }
     }
 }

@@ -50,7 +50,7 @@ impl std::fmt::Debug for GivenHeader {
 
 impl GivenHeader {
     /// No error quotes what may be a secret.
-    fn parse(&self) -> Result<(HeaderName, HeaderValue), String> {
+    pub(super) fn parse(&self) -> Result<(HeaderName, HeaderValue), String> {
         let name: HeaderName =
             self.name.trim().parse().or(Err("a header's name is empty or has a stray character"))?;
         if RESERVED.contains(&name) {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use http::HeaderMap;
 use http::header::{CONTENT_TYPE, LOCATION};
+use robots_policy::Purpose;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -29,7 +30,7 @@ struct Line<'a> {
     kind: &'static str,
     time: String,
     content_type: Option<Cow<'a, str>>,
-    size: Option<usize>,
+    size: Option<u64>,
     digest: Option<&'a str>,
     depth: u32,
     referrer: Option<&'a str>,
@@ -47,6 +48,9 @@ struct Line<'a> {
     noindex_ranges: Vec<[usize; 2]>,
     content_signal: Option<&'a str>,
     content_usage: Option<&'a str>,
+    usage: StatedUses,
+    withheld: bool,
+    file: Option<&'a str>,
     fate: Fate,
     change: Option<Change>,
     title: Option<&'a str>,
@@ -55,12 +59,46 @@ struct Line<'a> {
     duplicate_of: Option<&'a str>,
     input: Option<&'a RawValue>,
     headers: Option<Headers<'a>>,
+    #[serde(flatten)]
+    text: Option<TextFields<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     links: Option<&'a [Link]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     body: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     body_base64: Option<String>,
+}
+
+#[derive(Serialize)]
+struct TextFields<'a> {
+    text: &'a str,
+    language: Option<&'a str>,
+    author: Option<&'a str>,
+    published: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct ByPurpose<T> {
+    search: T,
+    ai_input: T,
+    ai_train: T,
+}
+
+impl<T> ByPurpose<T> {
+    fn new(value: impl Fn(Purpose) -> T) -> Self {
+        Self {
+            search: value(Purpose::Search),
+            ai_input: value(Purpose::AiInput),
+            ai_train: value(Purpose::AiTrain),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct StatedUses {
+    #[serde(flatten)]
+    allowed: ByPurpose<Option<bool>>,
+    sources: ByPurpose<Option<String>>,
 }
 
 /// A response's headers less its cookies, with the values of each name joined.
@@ -81,30 +119,17 @@ impl Serialize for Headers<'_> {
     }
 }
 
-impl<W: Write> JsonLines<W> {
-    /// Writes to anything, such as standard output.
-    pub fn new(writer: W) -> Self {
-        Self { lines: LineWriter::new(writer), has_bodies: false }
-    }
-
-    /// Whether a line also has the body: as `body` if it is text, and otherwise as `body_base64`.
-    pub fn bodies(mut self, include: bool) -> Self {
-        self.has_bodies = include;
-        self
-    }
-
-    /// Writes a record, unless it is of a robots.txt.
-    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+impl<'a> Line<'a> {
+    fn of(record: &'a Record, has_bodies: bool) -> Option<Self> {
         let kind = match record.kind {
             Kind::Page => "page",
             Kind::Sitemap => "sitemap",
             Kind::Requisite => "requisite",
-            Kind::Robots => return Ok(()),
+            Kind::Robots => return None,
         };
-        let (directives, has_body) =
-            (&record.directives, record.digest.is_some() && record.status != Some(304));
-        let body = (self.has_bodies && has_body).then(|| record.text());
-        let line = Line {
+        let (directives, has_body) = (&record.directives, record.size.is_some() && !record.withheld);
+        let body = (has_bodies && has_body).then(|| record.text());
+        Some(Self {
             url: &record.url,
             status: record.status,
             error: record.error.as_deref(),
@@ -114,7 +139,7 @@ impl<W: Write> JsonLines<W> {
                 .headers()
                 .and_then(|it| it.get(CONTENT_TYPE))
                 .map(|value| String::from_utf8_lossy(value.as_bytes())),
-            size: has_body.then_some(record.body.len()),
+            size: record.size,
             digest: record.digest.as_deref(),
             depth: record.depth,
             referrer: record.referrer.as_deref(),
@@ -132,6 +157,20 @@ impl<W: Write> JsonLines<W> {
             noindex_ranges: record.noindex_ranges.iter().map(|range| [range.start, range.end]).collect(),
             content_signal: record.content_signal.as_deref(),
             content_usage: record.content_usage.as_deref(),
+            usage: StatedUses {
+                allowed: ByPurpose::new(|purpose| record.usage.allows(purpose)),
+                sources: ByPurpose::new(|purpose| {
+                    record.usage.source(purpose).map(|source| source.to_string())
+                }),
+            },
+            withheld: record.withheld,
+            file: record.file.as_deref(),
+            text: record.main_text.as_ref().map(|it| TextFields {
+                text: &it.markdown,
+                language: it.language.as_deref(),
+                author: it.author.as_deref(),
+                published: it.published.as_deref(),
+            }),
             fate: record.fate,
             change: record.change,
             title: record.title.as_deref(),
@@ -143,8 +182,30 @@ impl<W: Write> JsonLines<W> {
             links: record.links.as_deref(),
             body_base64: matches!(body, Some(None)).then(|| data_encoding::BASE64.encode(&record.body)),
             body: body.flatten(),
-        };
-        self.lines.write(&line)
+        })
+    }
+}
+
+/// A record's line as a JSON value, without its body. That of a robots.txt is `null`.
+pub fn line_of(record: &Record) -> serde_json::Value {
+    serde_json::to_value(Line::of(record, false)).unwrap_or_default()
+}
+
+impl<W: Write> JsonLines<W> {
+    /// Writes to anything, such as standard output.
+    pub fn new(writer: W) -> Self {
+        Self { lines: LineWriter::new(writer), has_bodies: false }
+    }
+
+    /// Whether a line also has the body: as `body` if it is text, and otherwise as `body_base64`.
+    pub fn bodies(mut self, include: bool) -> Self {
+        self.has_bodies = include;
+        self
+    }
+
+    /// Writes a record, unless it is of a robots.txt.
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        Line::of(record, self.has_bodies).map_or(Ok(()), |line| self.lines.write(&line))
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::date::date;
 use super::unsynced::{Unsynced, Watched, naming, sync_name};
-use super::warc_record::{write_exchange, write_info};
+use super::warc_record::{prepare_warc_records, write_info};
 use crate::record::Record;
 
 /// Beside each file that is being written stands an empty, locked one whose name ends in this.
@@ -80,13 +80,22 @@ impl Warc {
         self.unsynced.syncer()
     }
 
+    /// Syncs and closes the file that is being written, as dropping this does. The next record starts another.
+    pub fn finish_file(&mut self) {
+        self.current = None;
+    }
+
     /// Writes a record's request and response, if it has them.
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
         self.append(record).map_err(|cause| naming(&self.folder, cause))
     }
 
     fn append(&mut self, record: &Record) -> io::Result<()> {
-        let Some(exchange) = &record.exchange else { return Ok(()) };
+        let Some(exchange) = record.exchange.as_ref().filter(|_| !record.withheld) else { return Ok(()) };
+        let prepared = match &record.warc {
+            Some(prepared) => prepared.clone(),
+            None => prepare_warc_records(exchange, None)?.0,
+        };
         let mut bytes = Vec::new();
         let current =
             match self.current.take().filter(|current| current.size < self.max_file_size && !current.is_torn)
@@ -95,13 +104,14 @@ impl Warc {
                 None => self.start_file(&mut bytes)?,
             };
         let current = self.current.insert(current);
-        if record.warc.is_none() {
-            write_exchange(&mut bytes, exchange, None)?;
+        current.is_torn = true;
+        current.file.write_all(&bytes)?;
+        if let Some(mut large) = prepared.large.as_deref() {
+            large.rewind()?;
+            current.size += io::copy(&mut large, &mut current.file)?;
         }
-        for part in [&bytes, record.warc.as_deref().unwrap_or_default()] {
-            current.size += part.len() as u64;
-            current.file.write_all(part).inspect_err(|_| current.is_torn = true)?;
-        }
+        current.file.write_all(&prepared.bytes)?;
+        (current.size, current.is_torn) = (current.size + (bytes.len() + prepared.bytes.len()) as u64, false);
         self.unsynced.note(current.watched.as_ref());
         Ok(())
     }
@@ -164,7 +174,8 @@ mod tests {
             request_headers,
             address: None,
             response,
-            raw_body: "page".into(),
+            spooled: None, received: 0, is_resumed: false,
+raw_body: "page".into(),
             ending: Ending::Whole,
         };
         Record { exchange: Some(Box::new(exchange)), ..Record::new("http://h/", 0, Provenance::of(&[])) }

@@ -1,17 +1,23 @@
 //! The records of WARC 1.1, each as a gzip member of its own.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, BufRead, BufWriter, Write};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, SET_COOKIE, TRANSFER_ENCODING};
 use http::{HeaderMap, StatusCode, Version};
+use ring::digest::{Context, SHA256};
 use url::Position;
 
 use super::date::date;
 use super::gzip_member;
 use crate::fetch::exchange::{Ending, Exchange};
+use crate::fetch::spool::Spooled;
 use crate::read::digest::{label, sha256};
-use crate::record::Record;
+use crate::record::PreparedWarc;
 use crate::record::memo::Archived;
 
 const NOT_MODIFIED: &str = "http://netpreserve.org/warc/1.1/revisit/server-not-modified";
@@ -46,7 +52,31 @@ struct WarcRecord<'a> {
 impl WarcRecord<'_> {
     fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
         let [first, second] = self.block;
-        let (length, digest) = ((first.len() + second.len()).to_string(), label(&sha256(&self.block)));
+        let head = self.head((first.len() + second.len()) as u64, &sha256(&self.block));
+        gzip_member::write(out, &[head.as_bytes(), first, second, b"\r\n\r\n"], self.may_shrink)
+    }
+
+    /// Writes it to a nameless file beside `body`, which takes the place of the second part of its block.
+    fn write_large(&self, body: &Spooled) -> io::Result<File> {
+        let ([first, _], mut hash, mut reader) = (self.block, Context::new(&SHA256), body.reader()?);
+        hash.update(first);
+        while let length @ 1.. = reader.fill_buf().inspect(|bytes| hash.update(bytes))?.len() {
+            reader.consume(length);
+        }
+        let head = self
+            .head(first.len() as u64 + body.length, &hash.finish().as_ref().try_into().unwrap_or_default());
+
+        let file = tempfile::tempfile_in(body.place.path().parent().unwrap_or(".".as_ref()))?;
+        let level = if self.may_shrink { Compression::fast() } else { Compression::none() };
+        let mut member = GzEncoder::new(BufWriter::new(file), level);
+        member.write_all(&[head.as_bytes(), first].concat())?;
+        io::copy(&mut body.reader()?, &mut member)?;
+        member.write_all(b"\r\n\r\n")?;
+        Ok(member.finish()?.into_inner()?)
+    }
+
+    fn head(&self, length: u64, block_hash: &[u8; 32]) -> String {
+        let (length, digest) = (length.to_string(), label(block_hash));
         let mut head = String::with_capacity(1024);
         head.push_str("WARC/1.1\r\n");
         let before = [("WARC-Record-ID", self.id), ("WARC-Date", self.date)];
@@ -54,8 +84,7 @@ impl WarcRecord<'_> {
         for &(name, value) in before.iter().chain(self.fields).chain(&after) {
             head.extend([name, ": ", value, "\r\n"]);
         }
-        head.push_str("\r\n");
-        gzip_member::write(out, &[head.as_bytes(), first, second, b"\r\n\r\n"], self.may_shrink)
+        head + "\r\n"
     }
 }
 
@@ -93,28 +122,20 @@ fn message_head(
     head
 }
 
-/// Makes a record's WARC records ahead of their writing. `earlier` is the record that a 304 stands for.
-/// Returns the one that now has the page's body.
-pub(crate) fn prepare_warc_records(record: &mut Record, earlier: Option<Archived>) -> Option<Archived> {
-    let mut bytes = Vec::new();
-    // If this fails, the writer tries again and reports why.
-    let archived = write_exchange(&mut bytes, record.exchange.as_ref()?, earlier).ok()?;
-    record.warc = Some(bytes.into());
-    archived
-}
-
-/// Writes the response, then its request. Returns the record that has the page's body.
-pub(super) fn write_exchange(
-    out: &mut Vec<u8>,
+/// Makes the records of a response and its request. `earlier` is the record that a 304 stands for. Also returns the one
+/// that now has the page's body.
+pub(crate) fn prepare_warc_records(
     exchange: &Exchange,
     earlier: Option<Archived>,
-) -> io::Result<Option<Archived>> {
+) -> io::Result<(PreparedWarc, Option<Archived>)> {
+    let mut bytes = Vec::new();
+    let out = &mut bytes;
     let (id, date) = (&new_id(), &date(exchange.sent_at));
-    let archived = if exchange.response.status == StatusCode::NOT_MODIFIED {
+    let (archived, large) = if exchange.response.status == StatusCode::NOT_MODIFIED {
         write_revisit(out, exchange, (id, date), earlier)?;
-        earlier
+        (earlier, None)
     } else {
-        Some(write_response(out, exchange, (id, date))?)
+        write_response(out, exchange, (id, date)).map(|(archived, large)| (Some(archived), large))?
     };
     let url = &exchange.url;
     let first_lines = format!(
@@ -130,7 +151,7 @@ pub(super) fn write_exchange(
         ("Content-Type", "application/http;msgtype=request"),
     ];
     WarcRecord { id: &new_id(), date, fields: &fields, block: [&head, b""], may_shrink: true }.write(out)?;
-    Ok(archived)
+    Ok((PreparedWarc { large: large.map(Arc::new), bytes: bytes.into() }, archived))
 }
 
 /// HTTP/2 is written in HTTP/1.1's form, which is all that readers know.
@@ -160,8 +181,15 @@ fn answer_fields<'a>(
     fields
 }
 
-fn write_response(out: &mut Vec<u8>, exchange: &Exchange, (id, date): (&str, &str)) -> io::Result<Archived> {
-    let archived = Archived { time: exchange.sent_at, payload_digest: sha256(&[&exchange.raw_body]) };
+/// The record of a body that is on disk goes to a file, and not to `out`.
+fn write_response(
+    out: &mut Vec<u8>,
+    exchange: &Exchange,
+    (id, date): (&str, &str),
+) -> io::Result<(Archived, Option<File>)> {
+    let payload_digest =
+        exchange.spooled.as_ref().map_or_else(|| sha256(&[&exchange.raw_body]), |body| body.sha256);
+    let archived = Archived { time: exchange.sent_at, payload_digest };
     let (address, payload_digest) =
         (exchange.address.map(|it| it.to_string()), label(&archived.payload_digest));
     let mut fields = answer_fields("response", exchange, &address);
@@ -169,6 +197,7 @@ fn write_response(out: &mut Vec<u8>, exchange: &Exchange, (id, date): (&str, &st
     fields.extend(match exchange.ending {
         Ending::Whole => None,
         Ending::OverLimit => Some(("WARC-Truncated", "length")),
+        Ending::Stopped(_) => Some(("WARC-Truncated", "unspecified")),
         Ending::BrokeOff(_) => Some(("WARC-Truncated", "disconnect")),
         Ending::TimedOut(_) => Some(("WARC-Truncated", "time")),
     });
@@ -176,8 +205,11 @@ fn write_response(out: &mut Vec<u8>, exchange: &Exchange, (id, date): (&str, &st
     let is_compressed = coding.is_some_and(|coding| coding != "identity")
         || COMPRESSED.iter().any(|start| content_type.starts_with(start));
     let block = [&response_head(exchange)[..], &exchange.raw_body];
-    WarcRecord { id, date, fields: &fields, block, may_shrink: !is_compressed }.write(out)?;
-    Ok(archived)
+    let record = WarcRecord { id, date, fields: &fields, block, may_shrink: !is_compressed };
+    match &exchange.spooled {
+        Some(body) => Ok((archived, Some(record.write_large(body)?))),
+        None => record.write(out).map(|()| (archived, None)),
+    }
 }
 
 /// A replay shows any headers that a revisit has, and so would show a 304 as an empty page. With none, it shows

@@ -15,6 +15,7 @@ use super::referer::ReferrerPolicy;
 use super::refresh::Refresh;
 use super::relations::{has_relation, leads_to_a_page};
 use super::requisites::Requisites;
+use super::view::View;
 
 /// A longer base gives no URL that would be taken, and would be copied for each link.
 const LONGEST_BASE: usize = 8 << 10;
@@ -44,6 +45,7 @@ pub(crate) struct Page {
     pub(crate) anchors: Option<Anchors>,
     pub(crate) requisites: Requisites,
     pub(crate) title: Option<String>,
+    pub(crate) view: View,
     /// Its first meta refresh, and the place of that among the links.
     pub(crate) refresh: Option<(Refresh, usize)>,
     /// What its meta tags have said so far.
@@ -138,6 +140,7 @@ impl Page {
         let (mut after_last_token, mut is_in_a_drawing) = (0, false);
         for (token, place) in shown_tokens(body, source.syntax()) {
             let before = &body[after_last_token..place.start];
+            page.view.pass(before, &token);
             if let Some(anchors) = &mut page.anchors {
                 anchors.pass(before, &token, encoding);
             }
@@ -160,6 +163,7 @@ impl Page {
             }
             after_last_token = place.end;
         }
+        page.view.take_text(&body[after_last_token..]);
         page.anchors.iter_mut().for_each(|anchors| anchors.end(&body[after_last_token..], encoding));
         page
     }

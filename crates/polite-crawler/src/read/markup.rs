@@ -47,10 +47,15 @@ impl<'a> Tag<'a> {
         self.attributes.ends_with(b"/>")
     }
 
+    /// Each name and value, with its entities still escaped.
+    pub(crate) fn attributes(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+        let mut rest = self.attributes;
+        std::iter::from_fn(move || attribute(&mut rest))
+    }
+
     /// The first value of this name, with its entities still escaped.
     pub(crate) fn attribute(&self, wanted: &str) -> Option<&'a [u8]> {
-        let mut rest = self.attributes;
-        std::iter::from_fn(|| attribute(&mut rest))
+        self.attributes()
             .find(|(name, _)| name.eq_ignore_ascii_case(wanted.as_bytes()))
             .map(|(_, value)| value)
     }

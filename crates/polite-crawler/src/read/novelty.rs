@@ -4,29 +4,16 @@
 //! An empty calendar then has a few dozen digests, and a table of figures or a gallery has one for each page.
 
 use hashbrown::{HashMap, HashSet};
+use jiff::Timestamp;
 use percent_encoding::percent_decode;
 use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::markup::{Syntax, Token, Tokens};
+use super::clock::is_month;
 use super::references::References;
+use super::target::Target;
+use super::view::View;
 
-/// The text in these elements is not what a page says.
-const NOT_CONTENT: [&str; 4] = ["script", "style", "option", "textarea"];
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 /// A run of this many letters and figures may be a session id.
 const SHORTEST_ID: usize = 16;
 
@@ -53,13 +40,6 @@ fn hash(word: &[u8]) -> u64 {
     bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
-fn is_month(word: &[u8]) -> bool {
-    let is_named = |name: &&str| {
-        word.eq_ignore_ascii_case(name.as_bytes()) || word.eq_ignore_ascii_case(&name.as_bytes()[..3])
-    };
-    MONTHS.iter().any(is_named)
-}
-
 fn ids(url: &str) -> impl Iterator<Item = &str> {
     let runs = url.split(|character: char| !character.is_ascii_alphanumeric() && character != '-');
     // A slug has many hyphens, and a UUID four.
@@ -79,57 +59,57 @@ fn new_session_id<'a>(url: &Url, links: &'a References) -> Option<&'a str> {
     is_in_most_links(&(id, count)).then_some(id)
 }
 
-pub(crate) fn digest(url: &Url, body: &[u8], links: &References) -> u64 {
-    // Such a page is made anew for each visitor, often with a clock or a counter, so its figures say nothing.
+/// `now` is the time of the answer.
+pub(crate) fn digest(url: &Url, view: &View, links: &References, now: Timestamp) -> u64 {
+    // Such a page is made anew for each visitor, often with a counter, so its figures say nothing.
     let session_id = new_session_id(url, links);
-    let mut said = HashSet::new();
-    let mut take_text = |text: &[u8]| {
-        let mut last_word: &[u8] = b"";
-        for word in words(text) {
-            // A calendar whose URLs are not dates would be new every year.
-            let is_a_year = word.len() == 4 && word[0].is_ascii_digit() && is_month(last_word);
-            let is_of_the_session = session_id.is_some() && word.iter().any(u8::is_ascii_digit);
-            if !is_a_year && !is_of_the_session {
-                said.insert(hash(word));
-            }
-            last_word = word;
+    let (text, mut said, mut last_word) = (view.text_without_clocks(now), HashSet::new(), &b""[..]);
+    for word in words(&text) {
+        // A calendar whose URLs are not dates would be new every year.
+        let is_a_year = word.len() == 4 && word[0].is_ascii_digit() && is_month(last_word);
+        let is_of_the_session = session_id.is_some() && word.iter().any(u8::is_ascii_digit);
+        if !is_a_year && !is_of_the_session {
+            said.insert(hash(word));
         }
-    };
-    let (mut images, mut after_last_token, mut is_content) = (Vec::new(), 0, true);
-    for (token, place) in Tokens::new(body, Syntax::Html) {
-        if is_content {
-            take_text(&body[after_last_token..place.start]);
-        }
-        (after_last_token, is_content) = (place.end, true);
-        let Token::Start(tag) = token else { continue };
-        is_content = !NOT_CONTENT.iter().any(|name| tag.is(name));
-        if ["img", "source", "video", "audio"].iter().any(|name| tag.is(name)) {
-            images.extend(["src", "data-src", "srcset"].iter().filter_map(|name| tag.attribute(name)));
-        }
-    }
-    if is_content {
-        take_text(&body[after_last_token..]);
+        last_word = word;
     }
     for reference in links.iter().map(|(link, _)| link).chain([url.as_str()]) {
         let decoded = std::borrow::Cow::from(percent_decode(reference.as_bytes()));
         words(reference.as_bytes()).chain(words(&decoded)).for_each(|word| _ = said.remove(&hash(word)));
     }
-    let session_id = session_id.map(memchr::memmem::Finder::new);
-    let is_of_the_session = |image: &&[u8]| session_id.as_ref().is_some_and(|id| id.find(image).is_some());
-    said.extend(images.into_iter().filter(|image| !is_of_the_session(image)).map(xxh3_64));
+    let images = view.images().iter().filter(|image| session_id.is_none_or(|id| !image.contains(id)));
+    said.extend(images.map(|image| Target::Image.hash(image, now.as_second(), 0)));
     said.into_iter().fold(0, |sum: u64, word| sum.wrapping_add(xxh3_64(&word.to_le_bytes())))
 }
 
 #[cfg(test)]
 mod tests {
+    use robots_policy::Agent;
+
     use super::*;
+    use crate::read::clock::MONTHS;
+    use crate::read::html::{Page, Source};
 
     /// How many digests 600 pages have. Each is made from its number: a path, a body and a link.
     fn digests(page: impl Fn(u64) -> [String; 3]) -> usize {
         let of = |[path, body, link]: [String; 3]| {
             let mut links = References::default();
             link.split(' ').for_each(|link| _ = links.add(link, true));
-            digest(&format!("http://h{path}").parse().unwrap(), body.as_bytes(), &links)
+            let (url, agent, directives) = (
+                &format!("http://h{path}").parse().unwrap(),
+                &Agent::new("bot").unwrap(),
+                &Default::default(),
+            );
+            let source = Source {
+                url,
+                body: body.as_bytes(),
+                content_type: "",
+                agent,
+                directives,
+                wants_requisites: false,
+                wants_anchors: false,
+            };
+            digest(url, &Page::read(source).view, &links, Timestamp::UNIX_EPOCH)
         };
         (0..600).map(page).map(of).collect::<HashSet<_>>().len()
     }

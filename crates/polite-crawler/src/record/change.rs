@@ -5,7 +5,7 @@ use polite_frontier::PageLease;
 use robots_policy::PageDirectives;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::memo::LastAnswer;
+use super::memo::{LastAnswer, Sight};
 use crate::read::digest::{label, of_label};
 use crate::record::{Change, Record};
 
@@ -32,8 +32,8 @@ impl LastAnswer {
     }
 
     /// The body of a redirect or an error page often has a time or a request's number, and does not count.
-    fn change_to(&self, new: &Self) -> Change {
-        let has_the_same_body = self.digest == new.digest || new.status >= 300;
+    fn change_to(&self, new: &Self, looks_the_same: Option<bool>) -> Change {
+        let has_the_same_body = looks_the_same.unwrap_or(self.digest == new.digest) || new.status >= 300;
         match (self.is_gone(), new.is_gone()) {
             (false, true) => Change::Gone,
             (true, false) => Change::New,
@@ -58,15 +58,25 @@ impl LastAnswer {
 }
 
 /// Sets a record's `change`, and returns what its next answer is to be compared with.
-pub(crate) fn judge(lease: &PageLease, record: &mut Record, last: Option<LastAnswer>) -> Option<LastAnswer> {
+pub(crate) fn judge(
+    lease: &PageLease,
+    record: &mut Record,
+    last: Option<LastAnswer>,
+    sight: &Sight,
+) -> Option<LastAnswer> {
     let status = record.status?;
     if status == 304 && lease.is_revisit() {
         record.change = Some(Change::Same);
+        record.usage.add(sight.usage);
         return last.inspect(|last| last.fill_in(record));
     }
     let answer = LastAnswer::of(record, status);
     record.change = Some(match last {
-        Some(last) => last.change_to(&answer),
+        // Of a page that an earlier release saved, only the bytes can be compared.
+        Some(last) => last.change_to(
+            &answer,
+            sight.view.as_ref().zip(record.view.as_ref()).map(|(old, new)| old.matches(new)),
+        ),
         // Of a page that was saved in format 1, only the validators are known.
         None if lease.conditional_headers().is_empty() => Change::New,
         None if answer.is_gone() => Change::Gone,

@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 use polite_frontier::Request;
-use robots_policy::Agent;
+use robots_policy::{Agent, Usage};
 use url::Url;
 
 use crate::fetch::decoding::Body;
@@ -24,6 +24,18 @@ fn canonical_header(headers: &HeaderMap, url: &Url) -> Option<Url> {
     canonical.find_map(|link| url.join(link.target).ok())
 }
 
+/// The uses that a response's own headers state, apart from `noai`.
+pub(crate) fn usage_of(headers: &HeaderMap) -> Usage {
+    let mut usage = Usage::default();
+    for name in Usage::HEADERS {
+        headers
+            .get_all(name)
+            .iter()
+            .for_each(|value| usage.read_header(name, &String::from_utf8_lossy(value.as_bytes())));
+    }
+    usage
+}
+
 /// Fills in what any answer has, whatever its status and type, and returns what its body is.
 pub(crate) fn describe(record: &mut Record, exchange: &Exchange, body: Body, agent: &Agent) -> Content {
     let (headers, content_type) = (&exchange.response.headers, exchange.content_type());
@@ -32,6 +44,8 @@ pub(crate) fn describe(record: &mut Record, exchange: &Exchange, body: Body, age
     for value in headers.get_all("x-robots-tag") {
         record.directives.read_header(agent, &String::from_utf8_lossy(value.as_bytes()));
     }
+    record.usage.add(usage_of(headers));
+    record.usage.add(record.directives.usage);
     let usage: Vec<_> =
         headers.get_all("content-usage").iter().map(|it| String::from_utf8_lossy(it.as_bytes())).collect();
     if !usage.is_empty() {
@@ -49,6 +63,7 @@ pub(crate) fn describe(record: &mut Record, exchange: &Exchange, body: Body, age
 
 pub(crate) fn set_body(record: &mut Record, body: Body) {
     record.digest = (record.status != Some(304)).then(|| label(&sha256(&[&body.bytes])));
+    record.size = record.digest.as_ref().map(|_| body.bytes.len() as u64);
     (record.body, record.truncated, record.error) = (body.bytes, body.is_truncated, body.damage);
 }
 
@@ -57,6 +72,41 @@ pub(crate) fn describe_page(record: &mut Record, url: &Url, page: &mut Page) {
     record.canonical = record.canonical.take().or_else(|| page.canonical(url).and_then(shown));
     record.directives = page.directives.clone();
     record.title = page.title.take();
+    record.usage.add(page.directives.usage);
     record.noindex_ranges = std::mem::take(&mut page.noindex_ranges);
     record.text = page.encoding.map_or(Text::Undeclared, Text::In);
+}
+
+/// Fills in a page's main text, without its `noindex` ranges. One that cannot be made into a tree gets all its visible text.
+#[cfg(feature = "text")]
+pub(crate) fn describe_text(record: &mut Record, url: &Url, agent: &Agent, page: &Page) {
+    use crate::read::html::Source;
+    use crate::read::page_text::MainText;
+
+    let (mut indexable, mut start) = (Vec::with_capacity(record.body.len()), 0);
+    for range in &record.noindex_ranges {
+        indexable.extend_from_slice(record.body.get(start..range.start).unwrap_or_default());
+        start = range.end;
+    }
+    indexable.extend_from_slice(record.body.get(start..).unwrap_or_default());
+    let html = page.encoding.unwrap_or(encoding_rs::UTF_8).decode(&indexable).0;
+    let mut text = MainText::of(&html, &page.base(url)).unwrap_or_else(|| {
+        let (body, content_type, directives) =
+            (html.as_bytes(), "text/html; charset=utf-8", &record.directives);
+        let page = Page::read(Source {
+            url,
+            body,
+            content_type,
+            agent,
+            directives,
+            wants_requisites: false,
+            wants_anchors: false,
+        });
+        MainText {
+            markdown: String::from_utf8_lossy(page.view.text()).trim_end().replace('\n', "\n\n"),
+            ..MainText::default()
+        }
+    });
+    text.markdown.shrink_to_fit();
+    record.main_text = Some(text);
 }

@@ -2,8 +2,10 @@
 
 use std::time::SystemTime;
 
+use robots_policy::Usage;
 use serde::{Deserialize, Serialize};
 
+use crate::read::view::ViewDigest;
 use crate::scope::omissions::Coverage;
 
 /// Part of the stored format: fields keep their order.
@@ -13,6 +15,15 @@ pub(crate) struct Memo {
     pub(crate) last_answer: Option<LastAnswer>,
     /// Format 2 ends before this.
     pub(crate) reading: Reading,
+    pub(crate) sight: Sight,
+}
+
+/// What a reader got of a page when its body last came, and what that said of its uses.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Sight {
+    pub(crate) view: Option<ViewDigest>,
+    pub(crate) usage: Usage,
+    pub(crate) was_withheld: bool,
 }
 
 /// What was found in a page when its body last came.
@@ -50,7 +61,8 @@ impl Memo {
         let Ok(((archived, last_answer), rest)) = postcard::take_from_bytes(bytes) else {
             return Self::default();
         };
-        Self { archived, last_answer, reading: postcard::from_bytes(rest).unwrap_or_default() }
+        let (reading, rest) = postcard::take_from_bytes(rest).unwrap_or_default();
+        Self { archived, last_answer, reading, sight: postcard::from_bytes(rest).unwrap_or_default() }
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {

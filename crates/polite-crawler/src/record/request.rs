@@ -61,14 +61,14 @@ pub struct RequestRecord {
 
 impl RequestRecord {
     /// As it stands if it never ends.
-    pub(crate) fn begin(lease: &Lease, identity: Arc<Identity>) -> Self {
+    pub(crate) fn begin(lease: &Lease, url: &url::Url, identity: Arc<Identity>) -> Self {
         let (start, (delay, delay_source)) = (SystemTime::now(), lease.delay());
         let (robots_url, crawl_delay) = match lease {
             Lease::Robots(robots) => (Some(robots.robots_url().to_string()), None),
             Lease::Page(page) => (None, page.rules().delay()),
         };
         Self {
-            url: lease.url().to_string(),
+            url: url.to_string(),
             robots_url,
             start,
             end: start,
@@ -104,7 +104,7 @@ impl RequestRecord {
         };
         self.status = Some(exchange.response.status.as_u16());
         self.error = exchange.ending.mishap().map(str::to_owned);
-        self.bytes = exchange.raw_body.len() as u64;
+        self.bytes = exchange.received;
         self.retry_after = exchange.reply().asked_pause();
     }
 }

@@ -26,6 +26,8 @@ pub enum Dropped {
     Invalid,
     /// The caller's [hook](crate::Builder::on_link) said no.
     Declined,
+    /// It is on the blocklist. It is set aside, and counts once.
+    Blocked,
 }
 
 impl fmt::Display for Dropped {
@@ -41,6 +43,7 @@ impl fmt::Display for Dropped {
             Self::TooManyLinks => "too many links on one page",
             Self::Invalid => "not a usable http(s) URL",
             Self::Declined => "declined by the hook",
+            Self::Blocked => "on the blocklist",
         })
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bounds::{Bounds, LinkOptions};
+use super::sites::SiteBounds;
 use crate::fetch::secret::Secret;
 
 /// Tells our notes from those of the program that embeds the crawler.
@@ -34,6 +35,8 @@ pub(crate) enum Note {
     StartingOver,
     /// They have all been dropped.
     StartedOver,
+    /// The settings of all sites, in place of any before.
+    Sites(SiteBounds),
 }
 
 impl Note {

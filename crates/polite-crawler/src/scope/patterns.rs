@@ -2,7 +2,7 @@
 
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 use polite_frontier::Request;
-use regex::RegexSet;
+use regex::{Regex, RegexSet, RegexSetBuilder};
 use url::Url;
 
 use crate::error::{Error, Result};
@@ -10,16 +10,24 @@ use crate::error::{Error, Result};
 /// Browsers escape these, and some show them unescaped.
 const SHOWN_BY_SOME: &str = " \"'<>^`{|}[]";
 
+/// In bytes, once compiled. That is enough for some 50,000 patterns.
+const LARGEST_SET: usize = 128 << 20;
+
 #[derive(Clone, Default)]
 pub(crate) struct Patterns(RegexSet);
 
 impl Patterns {
     pub(crate) fn new(patterns: &[String]) -> Result<Self> {
-        RegexSet::new(patterns).map(Self).map_err(|error| {
-            let why = error.to_string();
-            let why = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Error::InvalidInput(format!("one of the patterns {patterns:?} is no regular expression: {why}"))
-        })
+        let compile = |patterns: &[String]| RegexSetBuilder::new(patterns).size_limit(LARGEST_SET).build();
+        compile(patterns).map(Self).map_err(|error| {
+let bad = patterns.iter().find(|&pattern| Regex::new(pattern).is_err());
+let why = error.to_string();
+let why = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
+Error::InvalidInput(match bad {
+Some(pattern) => format!("the pattern {:?} is no regular expression: {why}", &pattern[..pattern.floor_char_boundary(200)]),
+None => format!("the {} patterns are too many to compile; a --blocklist takes millions of hosts and prefixes", patterns.len()),
+})
+})
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -110,4 +118,9 @@ mod tests {
             assert_eq!(patterns.find_a_match_in(url.as_str()), is_match, "{pattern} {url}");
         }
     }
+}
+
+/// Fails unless this is a regular expression that [`include`](crate::Builder::include) and [`exclude`](crate::Builder::exclude) take.
+pub fn check_pattern(pattern: &str) -> Result<()> {
+    Patterns::new(&[pattern.to_owned()]).map(drop)
 }

@@ -9,6 +9,7 @@ use polite_frontier::{Frontier, Request};
 use super::bounds::{Bounds, LinkOptions};
 use super::note::Note;
 use super::roots::Root;
+use super::sites::SiteBounds;
 use crate::error::{Error, Result};
 use crate::scope::ScopeFilter;
 
@@ -95,6 +96,10 @@ impl SavedScope {
         Ok(lost)
     }
 
+    pub(crate) async fn save_sites(&self, sites: SiteBounds) -> Result<()> {
+        if *self.read().sites() == sites { Ok(()) } else { self.save(&Note::Sites(sites)).await }
+    }
+
     /// Notes that the limit of depth has cost a page its links.
     pub(crate) async fn note_a_leaf(&self) -> Result<()> {
         if self.read().has_leaves() {
@@ -130,7 +135,8 @@ impl SavedScope {
         let notes = self.frontier.notes(self.notes_read.load(Relaxed));
         self.notes_read.fetch_add(notes.len(), Relaxed);
         for note in notes.iter().filter_map(|note| Note::decode(note)) {
-            has_new_bounds |= matches!(note, Note::Bounds(_) | Note::Change(..) | Note::StartingOver);
+            has_new_bounds |=
+                matches!(note, Note::Bounds(_) | Note::Change(..) | Note::Sites(_) | Note::StartingOver);
             filter.apply(note);
         }
         if has_new_bounds {

@@ -10,11 +10,15 @@ use parking_lot::Mutex;
 use polite_frontier::Lease;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::watch;
+use url::Url;
 
 use super::hooks::{HeaderHook, RequestHook};
+use super::keeper::Keeper;
 use super::request_reporter::{RequestReporter, Unreported};
 use crate::error::Result;
 use crate::fetch::budget::Claim;
+use crate::fetch::dialer::Guard;
+use crate::fetch::download::Destination;
 use crate::fetch::exchange::Exchange;
 use crate::fetch::fault::Fault;
 use crate::fetch::limit::Limit;
@@ -25,6 +29,20 @@ use crate::record::request::Identity;
 const SILENCE_AFTER_A_STOP: Duration = Duration::from_secs(3);
 const BETWEEN_WARNINGS: Duration = Duration::from_mins(1);
 
+const RENEWAL: Duration = Duration::from_mins(5);
+const BETWEEN_RENEWALS: Duration = Duration::from_secs(20);
+
+/// Keeps a lease from running out during work that has time-outs of its own.
+pub(crate) async fn renewing<T>(renew: impl Fn(Duration) -> bool, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    loop {
+        match tokio::time::timeout(BETWEEN_RENEWALS, &mut work).await {
+            Ok(result) => return result,
+            Err(_) => _ = renew(RENEWAL),
+        }
+    }
+}
+
 /// The run was stopped while the host was silent.
 pub(crate) struct Stopped;
 
@@ -33,8 +51,11 @@ pub(crate) struct Order<'a> {
     pub(crate) lease: &'a Lease,
     pub(crate) headers: HeaderMap,
     pub(crate) limit: Limit,
-    /// The URL's host may be a private address.
-    pub(crate) is_exempt: bool,
+    /// It is the lease's, or that of a file that its origin must be asked for first.
+    pub(crate) url: &'a Url,
+    pub(crate) guard: Guard,
+    /// `None` for a body that is only for us.
+    pub(crate) keeper: Option<&'a Keeper>,
 }
 
 pub(crate) struct Fetcher {
@@ -96,23 +117,40 @@ impl Fetcher {
         result
     }
 
+    pub(crate) fn user_agent(&self) -> &HeaderValue {
+        &self.user_agent
+    }
+
+    /// The signature and the caller's headers, which are not recorded.
+    pub(crate) fn own_headers(&self, lease: &Lease, url: &Url) -> HeaderMap {
+        let mut headers = lease.signature_headers();
+        self.header_hook.iter().for_each(|hook| hook(url, &mut headers));
+        headers
+    }
+
+    pub(crate) fn begin_report(&self, lease: &Lease, url: &Url) -> Option<Unreported> {
+        self.reporter.as_ref().map(|reporter| reporter.begin(lease, url))
+    }
+
     pub(crate) async fn fetch(
         &self,
         order: Order<'_>,
         claim: &mut Claim,
     ) -> Result<(Result<Exchange, Fault>, Option<Unreported>), Stopped> {
-        let Order { lease, mut headers, limit, is_exempt } = order;
+        let Order { lease, url, mut headers, limit, guard, keeper } = order;
         headers.insert(USER_AGENT, self.user_agent.clone());
         let (has_progressed, frozen_before) = (&AtomicBool::new(false), *self.frozen_for.lock());
-        let mut own_headers = HeaderMap::new();
-        self.header_hook.iter().for_each(|hook| hook(lease.url(), &mut own_headers));
-        let get = Get { url: lease.url(), headers, own_headers, limit, is_exempt, claim, has_progressed };
-        let mut report = self.reporter.as_ref().map(|reporter| reporter.begin(lease));
+        let (own_headers, disk) =
+            (self.own_headers(lease, url), keeper.and_then(|keeper| keeper.disk_plan(url)));
+        let destination =
+            &|response: &_| keeper.map_or(Destination::Memory, |keeper| keeper.destination(response));
+        let get = Get { url, headers, own_headers, limit, guard, disk, destination, claim, has_progressed };
+        let mut report = self.begin_report(lease, url);
         let mut fetched = tokio::select! {
             biased;
             // First, so that a process that was frozen past its lease sends nothing when it thaws.
             () = lease.expired() => Err(Fault::Passing("its lease ran out".into())),
-            fetched = self.client.get(get) => fetched,
+            fetched = renewing(|time| lease.renew(time), self.client.get(get)) => fetched,
             () = self.silent_after_a_stop(has_progressed) => return Err(Stopped),
         };
         if let Some(report) = &mut report {
@@ -136,7 +174,7 @@ impl Fetcher {
         }
     }
 
-    fn warn(&self, why: &str) {
+    pub(crate) fn warn(&self, why: &str) {
         let mut last_warning = self.last_warning.lock();
         if last_warning.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS) {
             *last_warning = Some(Instant::now());

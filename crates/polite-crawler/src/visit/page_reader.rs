@@ -43,6 +43,8 @@ pub(crate) struct PageReader<'a> {
     pub(crate) scope: &'a SavedScope,
     pub(crate) agent: &'a Agent,
     pub(crate) max_body: usize,
+    #[cfg(feature = "text")]
+    pub(crate) wants_text: bool,
     pub(crate) hook: Option<&'a LinkHook>,
     pub(crate) lease: &'a PageLease,
     pub(crate) role: Role,
@@ -114,8 +116,14 @@ impl PageReader<'_> {
         match content {
             Content::Html if is_success => {
                 let page = self.read_page()?;
-                return wants_digest
-                    .then(|| novelty::digest(self.lease.url(), &self.record.body, &page.links));
+                let now = self.exchange.date();
+                self.record.view = Some(page.view.digest(&page.links, now));
+                self.record.is_script_shell = page.view.is_a_shell(&page.links);
+                #[cfg(feature = "text")]
+                if self.wants_text {
+                    crate::record::describe::describe_text(self.record, self.lease.url(), self.agent, &page);
+                }
+                return wants_digest.then(|| novelty::digest(self.lease.url(), &page.view, &page.links, now));
             }
             Content::Html => self.read_error_page(),
             Content::Css if is_success && self.scope.read().wants_requisites() => self.read_style_sheet(),

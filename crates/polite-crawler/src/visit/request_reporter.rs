@@ -36,8 +36,8 @@ impl RequestReporter {
         Self { hook, identity: Arc::new(identity), failure: Mutex::default(), finishing: RwLock::default() }
     }
 
-    pub(crate) fn begin(self: &Arc<Self>, lease: &Lease) -> Unreported {
-        let record = Box::new(RequestRecord::begin(lease, self.identity.clone()));
+    pub(crate) fn begin(self: &Arc<Self>, lease: &Lease, url: &url::Url) -> Unreported {
+        let record = Box::new(RequestRecord::begin(lease, url, self.identity.clone()));
         Unreported { reporter: self.clone(), record, has_ended: false, pauses: None }
     }
 

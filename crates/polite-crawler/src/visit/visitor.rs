@@ -6,27 +6,31 @@ use std::time::{Duration, Instant};
 use http::header::{ACCEPT, ACCEPT_ENCODING, IF_MODIFIED_SINCE, IF_NONE_MATCH, REFERER};
 use http::{HeaderMap, HeaderValue};
 use polite_frontier::{Frontier, Lease, PageLease, Reply, RobotsLease};
-use robots_policy::{Answer, Rules};
+use robots_policy::{Answer, Rules, TdmFile};
+use url::Url;
 
-use super::fetcher::{Fetcher, Order, Stopped};
+use super::fetcher::{Fetcher, Order, Stopped, renewing};
 use super::harvest::Harvest;
 use super::hooks::LinkHook;
+use super::keeper::Keeper;
 use super::named_sitemaps::NamedSitemaps;
 use super::page_reader::{PageReader, may_be_a_sitemap};
 use super::request_reporter::Unreported;
+use super::reservations::Reservations;
 use super::workers::{LONGEST_WORK, Overran, Workers};
 use crate::error::Result;
 use crate::fetch::budget::{Budget, Claim};
 use crate::fetch::decoding::{Body, decode_body};
+use crate::fetch::dialer::Guard;
 use crate::fetch::exchange::Exchange;
 use crate::fetch::fault::Fault;
 use crate::fetch::limit::Limit;
-use crate::output::prepare_warc_records;
+
 use crate::read::challenge::is_challenge;
 use crate::read::sitemap::{LARGEST_SITEMAP, Sitemap};
 use crate::record::change;
-use crate::record::describe::{describe, shown};
-use crate::record::memo::{Memo, Reading};
+use crate::record::describe::{describe, shown, usage_of};
+use crate::record::memo::{Memo, Reading, Sight};
 use crate::record::{Change, Fate, Kind, Record};
 use crate::scope::ReadPage;
 use crate::scope::omissions::{Coverage, Omissions};
@@ -36,13 +40,17 @@ use crate::visit::{Findings, Visit};
 
 const PREFERS_HTML: &str = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8";
 
+/// A download that has gone on by this much before it broke off again loses no try.
+const REAL_PROGRESS: u64 = 1 << 20;
+
 pub(crate) struct Visitor {
     pub(crate) frontier: Frontier,
     pub(crate) scope: SavedScope,
     pub(crate) fetcher: Fetcher,
     pub(crate) budget: Budget,
     pub(crate) max_body: usize,
-    pub(crate) is_archiving: bool,
+    pub(crate) keeper: Keeper,
+    pub(crate) reservations: Reservations,
     pub(crate) lists_links: bool,
     pub(crate) link_hook: Option<Box<LinkHook>>,
     pub(crate) workers: Workers,
@@ -61,6 +69,21 @@ impl Visitor {
     /// `None` if its body could not be read in time. Its lease then runs out, which counts as a failed try.
     pub(crate) async fn visit(self: Arc<Self>, mut visit: Visit) -> Result<Option<Visit>> {
         let Some((lease, claim)) = visit.lease_and_claim() else { return Ok(Some(visit)) };
+        if let Lease::Page(page) = lease {
+            if let Some(file) = self.reservations.due_before(page) {
+                // Boxed, since most visits need none of its large state.
+                let Ok((findings, report)) = Box::pin(self.read_tdm_file(lease, page, &file, claim)).await
+                else {
+                    return Ok(Some(visit));
+                };
+                visit.set_findings(findings, report);
+                return Ok(Some(visit));
+            }
+            if let Some(findings) = self.refuse_if_reserved(page) {
+                visit.set_findings(findings, None);
+                return Ok(Some(visit));
+            }
+        }
         let (limit, started) = (self.limit(lease), Instant::now());
         let Ok((result, report)) = self.fetch(lease, limit, claim).await else { return Ok(Some(visit)) };
         let has_a_body = result.as_ref().is_ok_and(|exchange| !exchange.raw_body.is_empty());
@@ -79,6 +102,62 @@ impl Visitor {
         }
     }
 
+    /// Spends a page's lease on its origin's `tdmrep.json`, so that it is paced like any request. The page stays at the front
+    /// of its queue, and loses a try only if the site fails.
+    async fn read_tdm_file(
+        &self,
+        lease: &Lease,
+        page: &PageLease,
+        url: &Url,
+        claim: &mut Claim,
+    ) -> Result<(Findings, Option<Unreported>), Stopped> {
+        let (limit, headers) = (
+            Limit::of(TdmFile::MAX_FILE_SIZE),
+            HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]),
+        );
+        let (result, report) = self
+            .fetcher
+            .fetch(Order { lease, url, headers, limit, guard: self.guard(url), keeper: None }, claim)
+            .await?;
+        let mut reply = match &result {
+            Ok(exchange) => Exchange { url: page.url().clone(), ..exchange.clone() }.reply(),
+            Err(fault) => fault.reply(),
+        };
+        let has_failed = reply.failure().is_some() || reply.asked_pause().is_some();
+        match result {
+            Ok(exchange) if !has_failed => {
+                let body = decode_body(&exchange, limit, claim).await.bytes;
+                self.reservations.learn(
+                    url,
+                    Some(TdmFile::parse(if exchange.response.status.is_success() { &body } else { &[] })),
+                );
+                reply = Reply::interrupted("its turn went to tdmrep.json");
+            }
+            Err(Fault::Ours(_) | Fault::Interrupted(_)) => {}
+            _ => {
+                self.reservations.learn(url, None);
+                // Whatever its status was, it is no answer for the page.
+                if reply.failure().is_none() {
+                    reply = reply.incomplete("tdmrep.json asked for a pause");
+                }
+            }
+        }
+        let record = (!page.will_retry(&reply)).then(|| Record {
+            error: reply.failure().map(|why| format!("its site's tdmrep.json cannot be read: {why}")),
+            ..self.new_record(page, &reply)
+        });
+        let report = report.and_then(|report| report.complete(lease, &reply, None, self.frontier.agent()));
+        Ok((Findings::new(reply, record), report))
+    }
+
+    fn refuse_if_reserved(&self, page: &PageLease) -> Option<Findings> {
+        let (purpose, source) =
+            self.reservations.usage(page.url()).reservation(self.frontier.agent().purposes())?;
+        let reply = Reply::refused(format_args!("reserved against {purpose} by {source}")).without_request();
+        let record = Record { fate: Fate::Denied, withheld: true, ..self.new_record(page, &reply) };
+        Some(Findings::new(reply, Some(record)))
+    }
+
     async fn read(
         self: Arc<Self>,
         mut visit: Visit,
@@ -92,7 +171,13 @@ impl Visitor {
             Lease::Page(page) => self.read_page(page, fetched, claim).await?,
             Lease::Robots(robots) => self.read_robots(robots, fetched, claim).await?,
         };
-        self.compare_and_archive(lease, &mut findings, revision, claim);
+        if let Err(cause) =
+            renewing(|time| lease.renew(time), self.keep(lease, &mut findings, revision, claim)).await
+        {
+            let why = format!("a body cannot be written to disk: {cause}");
+            self.fetcher.warn(&why);
+            findings = Findings::new(Reply::not_sent(why), None);
+        }
         let report = report.and_then(|report| {
             report.complete(lease, &findings.reply, findings.record.as_ref(), self.frontier.agent())
         });
@@ -100,18 +185,44 @@ impl Visitor {
         Ok(visit)
     }
 
-    /// Makes the archive's records here, beside the other work on the body, and has the reply save the page's memo.
-    fn compare_and_archive(&self, lease: &Lease, findings: &mut Findings, revision: u32, claim: &mut Claim) {
-        let Findings { reply, record: Some(record), harvest } = findings else { return };
+    /// Writes the body's file and makes the archive's records here, beside the other work on the body.
+    async fn keep(
+        &self,
+        lease: &Lease,
+        findings: &mut Findings,
+        revision: u32,
+        claim: &mut Claim,
+    ) -> std::io::Result<()> {
+        let Some(record) = &mut findings.record else { return Ok(()) };
         let page = if let Lease::Page(page) = lease { Some(page) } else { None };
-        let earlier = page.map(|page| Memo::decode(page.memo())).unwrap_or_default();
-        let is_unchanged = record.status == Some(304);
-        let mut archived = earlier.archived.filter(|_| is_unchanged);
-        if self.is_archiving {
-            archived = prepare_warc_records(record, earlier.archived);
-            claim.settle(claim.bytes() + record.warc.as_ref().map_or(0, |bytes| bytes.len()));
+        let mut memo = page.map(|page| Memo::decode(page.memo())).unwrap_or_default();
+        if let Some(exchange) = record.exchange.take_if(|_| page.is_some()) {
+            self.keeper.keep(record, &exchange).await?;
+            record.exchange = Some(exchange);
         }
-        let Some(page) = page else { return };
+        memo.archived = if self.keeper.wishes.is_archiving {
+            self.keeper.prepare_archive(record, memo.archived).await?
+        } else {
+            memo.archived.filter(|_| record.status == Some(304))
+        };
+        let text_size = record.main_text.as_ref().map_or(0, |text| text.markdown.len());
+        if let held @ 1.. = record.warc.as_ref().map_or(0, |warc| warc.bytes.len()) + text_size {
+            claim.settle(claim.bytes() + held);
+        }
+        if record.fate == Fate::Failed && record.status.is_some() && page.is_some() {
+            findings.reply =
+                std::mem::take(&mut findings.reply).incomplete(record.error.as_deref().unwrap_or_default());
+        }
+        if let Some(page) = page {
+            self.compare(page, findings, memo, revision);
+        }
+        Ok(())
+    }
+
+    /// Compares a page with its last answer, and has the reply save its new memo.
+    fn compare(&self, page: &PageLease, findings: &mut Findings, earlier: Memo, revision: u32) {
+        let Findings { reply, record: Some(record), harvest } = findings else { return };
+        let is_unchanged = record.status == Some(304);
         // A 304 that was not asked for is all that the page has to give.
         let was_conditional = |it: &Exchange| {
             [IF_NONE_MATCH, IF_MODIFIED_SINCE].iter().any(|name| it.request_headers.contains_key(name))
@@ -122,9 +233,17 @@ impl Visitor {
             let (title, redirect) = (record.title.clone(), record.onward_redirect().map(str::to_owned));
             Reading { coverage: Coverage { omitted: harvest.omitted(), revision }, title, redirect }
         };
-        let memo = Memo { archived, last_answer: change::judge(page, record, earlier.last_answer), reading };
+        let last_answer = change::judge(page, record, earlier.last_answer, &earlier.sight);
+        let sight = if is_unchanged {
+            earlier.sight
+        } else {
+            let mut usage = record.directives.usage;
+            record.headers().into_iter().for_each(|headers| usage.add(usage_of(headers)));
+            Sight { view: record.view.take(), usage, was_withheld: record.withheld }
+        };
+        let memo = Memo { archived: earlier.archived, last_answer, reading, sight };
         *reply = std::mem::take(reply).memo(memo.encode()).changed(record.change != Some(Change::Same));
-        if harvest.depends_on_depth() && self.scope.read().bounds().max_depth.is_some() {
+        if harvest.depends_on_depth() && self.scope.read().limits_depth() {
             *reply = std::mem::take(reply).depends_on_depth();
         }
     }
@@ -134,9 +253,10 @@ impl Visitor {
         if let Lease::Page(page) = lease {
             let (memo, provenance) = (Memo::decode(page.memo()), Provenance::of(page.data()));
             // A 304 could not be replayed unless the archive has the page already.
-            let can_be_replayed = !self.is_archiving || memo.archived.is_some();
+            let can_be_replayed = !self.keeper.wishes.is_archiving || memo.archived.is_some();
             // In a state of an earlier release, an error page's validators may have got a 304 since.
-            let has_the_page = memo.last_answer.is_none_or(|last| last.status < 300);
+            let has_the_page =
+                memo.last_answer.is_none_or(|last| last.status < 300) && !memo.sight.was_withheld;
             let (url, role, coverage) = (page.url(), provenance.role, memo.reading.coverage);
             let needs_its_links = page.is_revisit()
                 && self.scope.read().takes_more_from(&ReadPage { url, role, depth: page.depth(), coverage });
@@ -150,7 +270,7 @@ impl Visitor {
             let referer = provenance.referer_for(page.url()).and_then(|url| HeaderValue::try_from(url).ok());
             headers.extend(referer.map(|value| (REFERER, value)));
         }
-        let codings = if self.is_archiving { "gzip, br" } else { "gzip, br, zstd" };
+        let codings = if self.keeper.wishes.is_archiving { "gzip, br" } else { "gzip, br, zstd" };
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(codings));
         headers
@@ -162,8 +282,20 @@ impl Visitor {
         limit: Limit,
         claim: &mut Claim,
     ) -> Result<(Result<Exchange, Fault>, Option<Unreported>), Stopped> {
-        let is_exempt = self.scope.read().is_exempt(lease.url().host_str().unwrap_or_default());
-        self.fetcher.fetch(Order { lease, headers: self.headers(lease), limit, is_exempt }, claim).await
+        let (url, keeper) = (lease.url(), matches!(lease, Lease::Page(_)).then_some(&self.keeper));
+        self.fetcher
+            .fetch(
+                Order { lease, url, headers: self.headers(lease), limit, guard: self.guard(url), keeper },
+                claim,
+            )
+            .await
+    }
+
+    pub(crate) fn guard(&self, url: &Url) -> Guard {
+        Guard {
+            allows_private: self.scope.read().is_exempt(url.host_str().unwrap_or_default()),
+            blocklist: self.frontier.blocklist(),
+        }
     }
 
     async fn read_robots(
@@ -202,7 +334,7 @@ impl Visitor {
     }
 
     async fn read_page(&self, page: &PageLease, fetched: Fetched, claim: &mut Claim) -> Result<Findings> {
-        let (url, provenance) = (page.url(), Provenance::of(page.data()));
+        let url = page.url();
         let Fetched { result, limit, elapsed } = fetched;
         let (reply, answer) = match result {
             Ok(exchange) => {
@@ -215,7 +347,7 @@ impl Visitor {
             tracing::debug!("{url} will be tried again: {}", reply.failure().unwrap_or_default());
             return Ok(Findings::new(reply, None));
         }
-        let mut record = Record { elapsed: Some(elapsed), ..new_record(page, provenance, &reply) };
+        let mut record = Record { elapsed: Some(elapsed), ..self.new_record(page, &reply) };
         let mut findings = Findings { reply, record: None, harvest: Harvest::new(self.lists_links) };
         if let Some((exchange, body)) = answer {
             record.time = exchange.sent_at;
@@ -248,6 +380,8 @@ impl Visitor {
             scope: &self.scope,
             agent,
             max_body: self.max_body,
+            #[cfg(feature = "text")]
+            wants_text: self.keeper.wishes.text,
             hook: self.link_hook.as_deref(),
             lease,
             role,
@@ -271,18 +405,21 @@ impl Visitor {
         }
         Ok(())
     }
-}
 
-fn new_record(page: &PageLease, provenance: Provenance<'_>, reply: &Reply) -> Record {
-    // The target of a redirect may be spelt otherwise than its normal form.
-    let normal_url = if page.hops() > 0 { shown(page.url().clone()) } else { None };
-    let error = reply.failure();
-    Record {
-        last_status: reply.status().or(page.last_status()).filter(|_| error.is_some()),
-        error,
-        content_signal: page.rules().content_signal().map(str::to_owned),
-        content_usage: page.rules().content_usage(page.url()).map(str::to_owned),
-        ..Record::new(normal_url.as_deref().unwrap_or(page.url().as_str()), page.depth(), provenance)
+    pub(crate) fn new_record(&self, page: &PageLease, reply: &Reply) -> Record {
+        let (provenance, mut usage) = (Provenance::of(page.data()), page.rules().usage(page.url()));
+        usage.add(self.reservations.usage(page.url()));
+        // The target of a redirect may be spelt otherwise than its normal form.
+        let normal_url = if page.hops() > 0 { shown(page.url().clone()) } else { None };
+        let error = reply.failure();
+        Record {
+            last_status: reply.status().or(page.last_status()).filter(|_| error.is_some()),
+            error,
+            usage,
+            content_signal: page.rules().content_signal().map(str::to_owned),
+            content_usage: page.rules().content_usage(page.url()).map(str::to_owned),
+            ..Record::new(normal_url.as_deref().unwrap_or(page.url().as_str()), page.depth(), provenance)
+        }
     }
 }
 
@@ -290,6 +427,11 @@ fn page_reply(page: &PageLease, exchange: &Exchange, body: &Body) -> Reply {
     let reply = exchange.reply();
     if is_challenge(exchange.response.status, &body.bytes) {
         return reply.challenged();
+    }
+    if let Some(why) =
+        exchange.ending.mishap().filter(|_| exchange.is_resumed && exchange.received >= REAL_PROGRESS)
+    {
+        return Reply::interrupted(why);
     }
     // A body that has broken off at every try is kept as far as it came.
     let is_a_part = exchange.ending.mishap().is_some() && !body.bytes.is_empty();

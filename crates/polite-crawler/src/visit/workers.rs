@@ -17,6 +17,9 @@ pub(crate) const LONGEST_WORK: Duration = Duration::from_mins(1);
 /// There is a thread for each core and so many more, so that a few large bodies do not hold up all the small ones.
 const SPARE_THREADS: usize = 2;
 
+/// Finding the text of a page recurses over its tree. Only what is used takes memory.
+const STACK: usize = 64 << 20;
+
 /// The work did not end in time, and has been left to its thread.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Overran;
@@ -57,7 +60,9 @@ impl Workers {
     fn start_thread(&self) {
         let queue = self.queue.clone();
         let work = move || std::iter::from_fn(|| queue.lock().recv().ok()).for_each(|job| job());
-        if let Err(cause) = std::thread::Builder::new().name("crawler-body".into()).spawn(work) {
+        if let Err(cause) =
+            std::thread::Builder::new().name("crawler-body".into()).stack_size(STACK).spawn(work)
+        {
             tracing::warn!("a thread for reading bodies cannot be started: {cause}");
         }
     }

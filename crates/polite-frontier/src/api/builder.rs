@@ -6,15 +6,22 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use robots_policy::Purpose;
 
 use super::frontier::Frontier;
 use super::saved_crawl::SavedCrawl;
+use super::terms::{GivenTerms, load_blocklist};
 use crate::clock::{Wall, system_wall};
 use crate::driver::{self, Backend, Resolver};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::codec::encode;
+use crate::format::current::{SiteTerms, Terms};
+use crate::format::key::Key;
 use crate::scheduler::change_rate::Schedule;
 use crate::scheduler::settings::{MemoryShares, Settings};
 use crate::seen::spill_file::SpillFile;
+#[cfg(feature = "signing")]
+use crate::signing::Signer;
 use crate::store::memory::Memory;
 
 /// Sets up a [`Frontier`]. Bad settings are reported when it is opened, before anything is written.
@@ -23,6 +30,9 @@ use crate::store::memory::Memory;
 pub struct Builder {
     pub(crate) settings: Settings,
     resolver: Option<Resolver>,
+    terms: GivenTerms,
+    #[cfg(feature = "signing")]
+    signer: Option<Signer>,
     create: bool,
     /// The shares of memory that have been set by name.
     queue_memory: Option<usize>,
@@ -52,12 +62,63 @@ impl Frontier {
 
 impl Builder {
     fn new(settings: Settings) -> Self {
-        Self { settings, resolver: None, create: true, queue_memory: None, rules_memory: None }
+        Self {
+            settings,
+            resolver: None,
+            terms: GivenTerms::default(),
+            #[cfg(feature = "signing")]
+            signer: None,
+            create: true,
+            queue_memory: None,
+            rules_memory: None,
+        }
     }
 
     /// Adds a name whose robots.txt groups apply when no earlier name has one.
     pub fn fallback_agent(mut self, name: &str) -> Self {
         self.settings.politeness.names.push(name.to_owned());
+        self
+    }
+
+    /// Declares what the pages are for. Those that robots.txt reserves against one of the purposes are denied.
+    ///
+    /// They are saved with the crawl, and hold until others are given. An empty list drops them.
+    pub fn purposes(mut self, purposes: impl IntoIterator<Item = Purpose>) -> Self {
+        self.terms.purposes = Some(purposes.into_iter().collect());
+        self
+    }
+
+    /// Sends nothing to the domains, addresses and URL prefixes in this file, one to a line. It may be a hosts file.
+    ///
+    /// Their URLs are set aside, and come back if they are taken off the list. An edit binds within seconds. The path is
+    /// saved with the crawl, and holds until another is given.
+    pub fn blocklist(mut self, file: impl AsRef<Path>) -> Self {
+        self.terms.blocklist = Some(Some(file.as_ref().to_owned()));
+        self
+    }
+
+    /// Drops the saved [`blocklist`](Self::blocklist).
+    pub fn no_blocklist(mut self) -> Self {
+        self.terms.blocklist = Some(None);
+        self
+    }
+
+    /// Signs requests by Web Bot Auth. Each lease then has its [headers](crate::Lease::signature_headers).
+    #[cfg(feature = "signing")]
+    pub fn signer(mut self, signer: Signer) -> Self {
+        self.signer = Some(signer);
+        self
+    }
+
+    /// Takes the place of [`delay`](Self::delay) for a host and its subdomains. The most specific site wins.
+    pub fn site_delay(mut self, site: &str, delay: Duration) -> Self {
+        self.terms.sites.push((site.to_owned(), SiteTerms { delay: Some(delay), max_pages: None }));
+        self
+    }
+
+    /// Takes the place of [`max_pages_per_host`](Self::max_pages_per_host) for a host and each of its subdomains.
+    pub fn site_max_pages(mut self, site: &str, pages: u32) -> Self {
+        self.terms.sites.push((site.to_owned(), SiteTerms { delay: None, max_pages: Some(pages) }));
         self
     }
 
@@ -258,26 +319,39 @@ impl Builder {
         self.validate()?;
         let SavedCrawl { backend, spill_folder } = saved;
         self.settings.spill_file = Arc::new(SpillFile::new(spill_folder));
+        let saved: Terms = backend.reader().read_value(&Key::terms()).await?.unwrap_or_default();
+        let terms = if self.settings.is_console { saved.clone() } else { self.terms.over(&saved)? };
+        self.settings.has_new_purposes = terms.purposes != saved.purposes;
+        self.settings.terms = terms.clone();
+
         let (frontier, driver) = self.start_driver(backend, system_wall(), fastrand::u64(..)).await?;
         tokio::spawn(driver);
         frontier.shared().started().await?;
+        if terms != saved {
+            frontier.shared().save(|state, _| state.scheduler.put(Key::terms(), encode(&terms))).await?;
+        }
         Ok(frontier)
     }
 
     /// The frontier works for as long as the future is polled. `seed` is used if the crawl is new.
     pub(crate) async fn start_driver(
-        self,
+        mut self,
         backend: Backend,
         wall: Wall,
         seed: u64,
     ) -> Result<(Frontier, BoxFuture<'static, ()>)> {
-        let (shared, driver) = driver::start(self.settings, self.resolver, backend, wall, seed).await?;
+        let stamp = load_blocklist(&mut self.settings).await?;
+        let (shared, driver) =
+            driver::start(self.settings, self.resolver, stamp, backend, wall, seed).await?;
+        #[cfg(feature = "signing")]
+        self.signer.into_iter().for_each(|signer| _ = shared.signer.set(signer));
         Ok((Frontier::new(shared), driver))
     }
 
     fn validate(&self) -> Result<()> {
         let Settings { politeness, .. } = &self.settings;
         politeness.agent()?;
+        self.terms.over(&Terms::default())?;
         let checks = [
             (
                 politeness.slowdown.is_finite() && politeness.slowdown >= 0.0,

@@ -23,6 +23,7 @@ use crate::scheduler::notices::notice::Notice;
 use crate::scheduler::report::{Explanation, HostReport, Stats, Survey, UrlReport};
 use crate::scheduler::views::listing::Selection;
 use crate::url::address::{Address, host_name, invalid};
+use crate::url::blocklist::Blocklist;
 
 /// A crawl's queue and the pace of its hosts. Clones are handles to the same crawl.
 ///
@@ -49,6 +50,11 @@ impl Frontier {
     /// The names by which robots.txt groups are chosen.
     pub fn agent(&self) -> &Agent {
         &self.shared().agent
+    }
+
+    /// The [blocklist](crate::Builder::blocklist) that is in force, if there is one.
+    pub fn blocklist(&self) -> Option<Arc<Blocklist>> {
+        self.shared().lock().scheduler.settings().blocklist.clone()
     }
 
     /// Whether it was set up by [`console`](Self::console).

@@ -96,6 +96,12 @@ impl Lease {
         self.permit().url()
     }
 
+    /// The headers that sign its request, made at the call. There are none without a [signer](crate::Builder::signer).
+    #[cfg(feature = "signing")]
+    pub fn signature_headers(&self) -> http::HeaderMap {
+        self.permit().signature_headers()
+    }
+
     /// The rest that its host was owed before this request, and whose wish that was.
     pub fn delay(&self) -> (Duration, DelaySource) {
         self.permit().delay()

@@ -14,6 +14,9 @@ pub enum NoTurn {
     /// robots.txt disallows the URL at this line.
     #[error("disallowed by line {0} of robots.txt")]
     Denied(u32),
+    /// It is on the [blocklist](crate::Builder::blocklist).
+    #[error("it is on the blocklist")]
+    Blocked,
     /// It is no URL that can be crawled.
     #[error(transparent)]
     Refused(Refusal),
@@ -45,6 +48,7 @@ impl From<Rejection> for NoTurn {
     fn from(rejection: Rejection) -> Self {
         match rejection {
             Rejection::Denied(line) => Self::Denied(line),
+            Rejection::Blocked => Self::Blocked,
             Rejection::TooManyOrigins => Self::Refused(Refusal::TooManyOrigins),
             Rejection::Unreachable(why) => Self::Unreachable(why),
             Rejection::Later { hold, wait } => Self::Later { hold, come_back_in: wait },

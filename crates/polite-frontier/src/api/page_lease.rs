@@ -92,6 +92,12 @@ impl PageLease {
         &self.page.rules
     }
 
+    /// See [`Lease::signature_headers`](crate::Lease::signature_headers).
+    #[cfg(feature = "signing")]
+    pub fn signature_headers(&self) -> HeaderMap {
+        self.permit.signature_headers()
+    }
+
     /// The headers that make a revisit conditional. There are none unless the last answer was the page itself.
     pub fn conditional_headers(&self) -> HeaderMap {
         let headers = [(IF_NONE_MATCH, &self.page.etag), (IF_MODIFIED_SINCE, &self.page.last_modified)];

@@ -71,6 +71,11 @@ impl Permit {
         &self.handle
     }
 
+    #[cfg(feature = "signing")]
+    pub(crate) fn signature_headers(&self) -> http::HeaderMap {
+        self.handle.signer.get().map(|signer| signer.headers(&self.url)).unwrap_or_default()
+    }
+
     pub(crate) fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default()
     }

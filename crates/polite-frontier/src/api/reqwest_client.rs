@@ -81,7 +81,10 @@ impl ReqwestClient {
             Lease::Robots(_) => (HeaderMap::new(), Rules::MAX_FILE_SIZE),
             Lease::Page(page) => (page.conditional_headers(), self.max_body),
         };
-        let mut response = match self.client.get(lease.url().clone()).headers(headers).send().await {
+        let request = self.client.get(lease.url().clone()).headers(headers);
+        #[cfg(feature = "signing")]
+        let request = request.headers(lease.signature_headers());
+        let mut response = match request.send().await {
             Ok(response) => response,
             Err(error) if error.is_timeout() => return Fetched::nothing(Reply::timed_out(describe(&error))),
             Err(error) => return Fetched::nothing(Reply::failed(describe(&error))),

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use robots_policy::Purpose;
+
 use crate::driver::{Backend, restore};
 use crate::error::Result;
-use crate::format::current::Politeness;
+use crate::format::current::{Politeness, Terms};
 use crate::format::key::Key;
 use crate::store::folder::Folder;
 
@@ -35,6 +37,10 @@ pub struct SavedSettings {
     pub max_rate: Option<f64>,
     /// Its limit of requests in flight to one address.
     pub max_per_address: u32,
+    /// What its pages are for.
+    pub purposes: Vec<Purpose>,
+    /// The path of its blocklist.
+    pub blocklist: Option<PathBuf>,
 }
 
 impl fmt::Debug for SavedCrawl {
@@ -69,10 +75,20 @@ impl SavedCrawl {
     /// `None` if URLs have only been added to it, and it has never run.
     pub async fn settings(&self) -> Result<Option<SavedSettings>> {
         let saved: Option<Politeness> = self.backend.reader().read_value(&Key::politeness()).await?;
+        let Terms { purposes, blocklist, .. } =
+            self.backend.reader().read_value(&Key::terms()).await?.unwrap_or_default();
         Ok(saved.and_then(|Politeness { names, delay, max_rate, max_per_address, .. }| {
             let (agent, fallbacks) = names.split_first()?;
             let (agent, fallback_agents) = (agent.clone(), fallbacks.to_vec());
-            Some(SavedSettings { agent, fallback_agents, delay, max_rate, max_per_address })
+            Some(SavedSettings {
+                agent,
+                fallback_agents,
+                delay,
+                max_rate,
+                max_per_address,
+                purposes,
+                blocklist,
+            })
         }))
     }
 

@@ -120,6 +120,9 @@ impl Turn {
         if self.handle.lock().scheduler.settings().is_console {
             return Err(Error::new(ErrorKind::InvalidInput, "a console gives no turns").into());
         }
+        if self.handle.lock().scheduler.settings().blocks(address.host(), address.path()) {
+            return Err(NoTurn::Blocked);
+        }
         let robots_url = address.site.url(address.host(), ROBOTS_TXT);
         let mut lease = None;
         if let Some(target) = self.redirect.get().and_then(|target| Address::of(target).ok()) {

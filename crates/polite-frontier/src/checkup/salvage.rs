@@ -25,7 +25,7 @@ pub(super) struct Salvage {
     hosts: BTreeMap<String, Remains>,
     inboxes: Inboxes,
     seed: Option<u64>,
-    politeness: Option<Vec<u8>>,
+    settings: Vec<(Key, Vec<u8>)>,
     notes: Vec<Vec<u8>>,
     has_lost_notes: bool,
     has_unreadable_records: bool,
@@ -70,7 +70,7 @@ impl Salvage {
                 self.host(key)?.take_chunk(lane, number, &value);
             }
             Some(Content::Seed) => self.seed = Some(key.decode(&value)?),
-            Some(Content::Politeness) => self.politeness = Some(value),
+            Some(Content::Politeness | Content::Terms) => self.settings.push((key.clone(), value)),
             Some(Content::Note) => {
                 self.has_lost_notes |= *key != Key::note(self.notes.len() as u64);
                 self.notes.push(value);
@@ -143,7 +143,7 @@ impl Salvage {
         }
         outcome.lost_urls.extend((untraced > 0).then(|| (UNKNOWN_HOSTS.to_owned(), untraced)));
         batch.put(Key::seed(), encode(&seed));
-        self.politeness.into_iter().for_each(|politeness| batch.put(Key::politeness(), politeness));
+        self.settings.into_iter().for_each(|(key, value)| batch.put(key, value));
         (0..).zip(self.notes).for_each(|(number, note)| batch.put(Key::note(number), note));
         batch.put(Key::journal(0, 1, 0), encode(&Header { now, wall, at_rest: true, ..Header::default() }));
         batch.seal();

@@ -43,7 +43,8 @@ pub(super) async fn open(
     let last = recovery.last_header().unwrap_or(first);
     let now = restore::resume_clock(&last, wall_now);
     let clock = Clock::starting_at(now, wall);
-    let is_renamed = saved.as_ref().is_some_and(|saved| saved.names != settings.politeness.names);
+    let is_renamed = settings.has_new_purposes
+        || saved.as_ref().is_some_and(|saved| saved.names != settings.politeness.names);
     let recovered_at = if last.at_rest { last.recovered_at } else { now };
     let terms = Handover {
         their_now: now,
@@ -52,7 +53,7 @@ pub(super) async fn open(
         distrust_before: if is_renamed || wall_now < last.wall { now } else { last.distrust_before },
     };
 
-    let mut scheduler = Scheduler::new(settings.clone(), settings.politeness.agent()?, seed, WRITER);
+    let mut scheduler = Scheduler::new(settings.clone(), settings.agent()?, seed, WRITER);
     scheduler.adopt(recovery.finish(), terms, now);
     if saved_seed.is_none() {
         scheduler.put(Key::seed(), encode(&seed));

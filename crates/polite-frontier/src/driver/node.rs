@@ -80,7 +80,7 @@ pub(super) async fn open(
     }
     let notes = restore::notes(reader, 0).await?;
     let clock = Clock::starting_at(cluster.now().await?, wall);
-    let scheduler = Scheduler::new(settings.clone(), settings.politeness.agent()?, seed, 0);
+    let scheduler = Scheduler::new(settings.clone(), settings.agent()?, seed, 0);
     Ok(Shared::new(scheduler, clock, notes, Storage::Cluster(cluster)))
 }
 

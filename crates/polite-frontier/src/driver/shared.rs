@@ -36,6 +36,8 @@ pub(crate) struct Shared {
     state: Mutex<State>,
     pub(crate) clock: Clock,
     pub(crate) agent: Agent,
+    #[cfg(feature = "signing")]
+    pub(crate) signer: std::sync::OnceLock<crate::signing::Signer>,
     /// Apart from the state, since a crawler looks for new ones at every page.
     pub(crate) notes: RwLock<Vec<Arc<[u8]>>>,
     pub(crate) outputs: Outputs,
@@ -194,6 +196,8 @@ impl Shared {
             state: Mutex::new(state),
             clock,
             agent,
+            #[cfg(feature = "signing")]
+            signer: Default::default(),
             notes: RwLock::new(notes),
             outputs: Outputs::default(),
             storage,

@@ -1,10 +1,13 @@
 //! Format 3. Postcard writes fields and variants by position, so once this is released, a change to any of
 //! these types needs a new format.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use robots_policy::Purpose;
 use robots_policy::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +79,7 @@ pub(crate) enum SavedReason<'a> {
     Refused(RefusalCode),
     SetAside(Trap),
     Excluded,
+    Blocked,
 }
 
 /// Stands for a [`Refusal`](crate::Refusal).
@@ -517,4 +521,22 @@ pub(crate) enum Message<'a> {
     RobotsOutcome(&'a str, RobotsOutcome<'a>, Timestamp),
     /// A letter about a turn. It matters only to nodes that are running, so its form is no part of the format.
     Turn(#[serde(with = "serde_bytes")] &'a [u8]),
+}
+
+/// What binds a crawl besides its pace, and is kept for its next run and for consoles.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    /// Sorted.
+    pub(crate) purposes: Vec<Purpose>,
+    /// Its absolute path.
+    pub(crate) blocklist: Option<PathBuf>,
+    /// It has had a blocklist, so URLs may be set aside that must come back without one.
+    pub(crate) has_blocked: bool,
+    pub(crate) sites: BTreeMap<String, SiteTerms>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SiteTerms {
+    pub(crate) delay: Option<Duration>,
+    pub(crate) max_pages: Option<u32>,
 }

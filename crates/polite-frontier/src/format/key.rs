@@ -28,12 +28,15 @@ pub(crate) enum Content {
     Inbox,
     Limits,
     Cold,
+    Terms,
 }
 
 impl Content {
     pub(crate) fn of_key(key: &[u8]) -> Option<Self> {
-        use Content::{Chunk, Cold, Host, Inbox, Journal, Limits, Note, Politeness, Robots, Seed, Seen};
-        let all = [Host, Seen, Chunk, Robots, Seed, Politeness, Note, Journal, Inbox, Limits, Cold];
+        use Content::{
+            Chunk, Cold, Host, Inbox, Journal, Limits, Note, Politeness, Robots, Seed, Seen, Terms,
+        };
+        let all = [Host, Seen, Chunk, Robots, Seed, Politeness, Note, Journal, Inbox, Limits, Cold, Terms];
         all.into_iter().find(|&content| key.get(2) == Some(&(content as u8)))
     }
 }
@@ -104,6 +107,10 @@ impl Key {
 
     pub(crate) fn politeness() -> Self {
         Self::new(CRAWL, Content::Politeness, &[])
+    }
+
+    pub(crate) fn terms() -> Self {
+        Self::new(CRAWL, Content::Terms, &[])
     }
 
     pub(crate) fn limits() -> Self {

@@ -19,6 +19,11 @@ impl Candidate<'_> {
         self.site.url(self.host, self.entry.path)
     }
 
+    /// Its host name.
+    pub fn host(&self) -> &str {
+        self.host
+    }
+
     /// Its [depth](crate::Request::depth).
     pub fn depth(&self) -> u32 {
         self.entry.depth

@@ -7,10 +7,11 @@ use robots_policy::{Rules, Timestamp};
 
 use super::dispatch::leases::LeaseId;
 use super::dispatch::turns::{LeaseTerms, Need};
+use super::host::fetch::Fetch;
 use super::host::gate::{self, FAIR_COST, Ruling};
 use super::host::hops::{self, ROBOTS_TXT, RobotsFetch, Shortcut};
 use super::host::id::HostId;
-use super::host::plan::{Fetch, Step};
+use super::host::plan::Step;
 use super::host::state::Host;
 use super::host::sweep::sweep_front;
 use super::host::{barren, sorting};
@@ -188,7 +189,7 @@ impl<'a> Round<'a> {
             (Need::Sorting, Some(Step::Sort)) => self.hosts.edit(id, self.wiring, self.now, sorting::begin),
             (Need::Sorting, Some(Step::Screen(lane, digest))) => _ = self.serve_page(id, lane, digest, false),
             (Need::Sorting, Some(Step::Shortcut(lane))) => {
-                match hops::shortcut(self.hosts.get(id), lane, self.now) {
+                match hops::shortcut(self.hosts.get(id), self.hosts.settings(), lane, self.now) {
                     Some(Shortcut::Copy(digest)) if digest != NO_RULES => {
                         self.load(id, Wanted::Copy(lane, digest))
                     }
@@ -226,8 +227,7 @@ impl<'a> Round<'a> {
         if !self.wiring.dispatch.admit(id, host.name(), Fetch::Turn, self.now) {
             return None;
         }
-        let (delay, target) =
-            (host.delay(&self.hosts.settings().politeness), Target::Page(PageGrant::of_turn(rules)));
+        let (delay, target) = (host.delay(self.hosts.settings()), Target::Page(PageGrant::of_turn(rules)));
         Some(Grant { lease: self.lease(id, Fetch::Turn, cost)?, url: url.to_owned(), target, delay })
     }
 
@@ -249,7 +249,7 @@ impl<'a> Round<'a> {
         if !self.wiring.dispatch.admit(id, host.name(), fetch, self.now) {
             return None;
         }
-        let delay = host.delay(&self.hosts.settings().politeness);
+        let delay = host.delay(self.hosts.settings());
         Some(Grant { lease: self.lease(id, fetch, 0)?, url, target: Target::Robots(robots_urls), delay })
     }
 
@@ -275,7 +275,7 @@ impl<'a> Round<'a> {
         let url = host.url(lane.origin, entry.spelt_path());
         debug_assert!(rules.check(&url).is_allowed(), "promise 1");
         let page = PageGrant::new(host, &entry, rules.clone(), &environment.settings);
-        let delay = host.delay(&environment.settings.politeness);
+        let delay = host.delay(&environment.settings);
         Some(Grant { lease: self.lease(id, fetch, judgement.cost)?, url, target: Target::Page(page), delay })
     }
 

@@ -6,6 +6,7 @@
 pub(crate) mod barren;
 pub(crate) mod duplicates;
 pub(crate) mod edit;
+pub(crate) mod fetch;
 pub(crate) mod gate;
 pub(crate) mod hops;
 pub(crate) mod id;

@@ -231,6 +231,15 @@ impl Reply {
         Self::of_fault(Fault::Final(brief(reason)))
     }
 
+    /// Makes the URL fail at once, though its host has answered, as when its body is too large for you to keep.
+    ///
+    /// The host is not backed off from, and [`retry_failed`](crate::Frontier::retry_failed) queues the URL again.
+    #[must_use]
+    pub fn incomplete(mut self, reason: impl Display) -> Self {
+        self.fault = Some(Fault::Final(brief(reason)));
+        self
+    }
+
     pub(crate) fn of_fault(fault: Fault) -> Self {
         Self { fault: Some(fault), ..Self::default() }
     }

@@ -174,16 +174,19 @@ pub enum DelaySource {
     Robots(u32),
     /// [`Frontier::set_delay`](crate::Frontier::set_delay).
     Operator,
+    /// [`Builder::site_delay`](crate::Builder::site_delay).
+    Site,
 }
 
 impl DelaySource {
-    /// One word for programs: `own`, `slow_host`, `robots` or `operator`.
+    /// One word for programs: `own`, `slow_host`, `robots`, `operator` or `site`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Own => "own",
             Self::SlowHost => "slow_host",
             Self::Robots(_) => "robots",
             Self::Operator => "operator",
+            Self::Site => "site",
         }
     }
 }
@@ -195,6 +198,7 @@ impl fmt::Display for DelaySource {
             Self::SlowHost => f.write_str("the host answers slowly"),
             Self::Robots(line) => write!(f, "line {line} of robots.txt"),
             Self::Operator => f.write_str("set by an operator"),
+            Self::Site => f.write_str("the settings for its site"),
         }
     }
 }
@@ -310,6 +314,8 @@ pub struct Explanation {
     pub tries: u8,
     /// Whether it was set aside by [`Frontier::exclude`](crate::Frontier::exclude).
     pub is_excluded: bool,
+    /// Whether it is on the [blocklist](crate::Builder::blocklist) now.
+    pub is_blocked: bool,
     /// What the newest good copy of robots.txt says of it, if there is one.
     pub verdict: Option<robots_policy::Verdict>,
     /// That copy, as it was served. It is empty if the site has none.

@@ -28,7 +28,8 @@ fn size(rules: &Rules) -> usize {
 
 impl RulesCache {
     pub(crate) fn new(agent: Agent, crawl_seed: u64, budget: usize) -> Self {
-        let seed = agent.names().fold(crawl_seed, |seed, name| xxh3_64_with_seed(name.as_bytes(), seed));
+        let names = agent.names().chain(agent.purposes().iter().map(|purpose| purpose.name()));
+        let seed = names.fold(crawl_seed, |seed, name| xxh3_64_with_seed(name.as_bytes(), seed));
         Self {
             agent,
             seed,

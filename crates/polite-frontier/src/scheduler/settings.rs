@@ -6,8 +6,10 @@ use robots_policy::Agent;
 use super::change_rate::Schedule;
 use super::exclusion::Exclusion;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::current::{Limits, Politeness};
+use crate::format::current::{Limits, Politeness, SiteTerms, Terms};
 use crate::seen::spill_file::SpillFile;
+use crate::url::blocklist::Blocklist;
+use crate::url::site::sites_of;
 
 const DEFAULT_MEMORY: usize = 480 << 20;
 /// About what a host takes in memory, with its seat and its domain, but without its URLs and marks.
@@ -83,6 +85,9 @@ impl Limits {
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) politeness: Politeness,
+    pub(crate) terms: Terms,
+    /// The purposes are not those of the last run, so every robots.txt is read again.
+    pub(crate) has_new_purposes: bool,
     pub(crate) max_wait: Duration,
     pub(crate) lease_time: Duration,
     pub(crate) max_tries: u8,
@@ -98,7 +103,8 @@ pub(crate) struct Settings {
     pub(crate) spill_file: Arc<SpillFile>,
     pub(crate) takeover: Duration,
     pub(crate) has_resolver: bool,
-    /// These three change while the crawl runs.
+    /// These four change while the crawl runs.
+    pub(crate) blocklist: Option<Arc<Blocklist>>,
     pub(crate) exclusion: Option<Exclusion>,
     pub(crate) sends_saved_notices: bool,
     pub(crate) follows_shorter_ways: bool,
@@ -110,6 +116,32 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    pub(crate) fn agent(&self) -> Result<Agent> {
+        Ok(self.terms.purposes.iter().copied().fold(self.politeness.agent()?, Agent::with_purpose))
+    }
+
+    /// A setting of the most specific site of a host that has it.
+    pub(crate) fn of_site<T>(&self, host: &str, setting: impl Fn(&SiteTerms) -> Option<T>) -> Option<T> {
+        if self.terms.sites.is_empty() {
+            return None;
+        }
+        sites_of(host).find_map(|site| setting(self.terms.sites.get(site)?))
+    }
+
+    pub(crate) fn blocks(&self, host: &str, path: &str) -> bool {
+        self.blocklist.as_ref().is_some_and(|list| list.blocks(host, path))
+    }
+
+    /// Stands for the caller's exclusion and the blocklist together. `None` if there is neither.
+    pub(crate) fn exclusion_version(&self) -> Option<u32> {
+        let of_the_caller = self.exclusion.as_ref().map(|exclusion| exclusion.version);
+        match &self.blocklist {
+            // A rule that has not been given yet is not one that matches nothing.
+            Some(list) => Some(of_the_caller.unwrap_or(u32::MAX) ^ list.version()),
+            None => of_the_caller,
+        }
+    }
+
     pub(crate) fn limits(&self) -> Limits {
         Limits {
             revisit: self.revisit.map(|schedule| (schedule.shortest, schedule.longest)),
@@ -145,6 +177,9 @@ impl Settings {
             takeover: Duration::from_secs(30),
             has_resolver: false,
             exclusion: None,
+            blocklist: None,
+            terms: Terms::default(),
+            has_new_purposes: false,
             sends_saved_notices: false,
             follows_shorter_ways: false,
             is_console: false,

@@ -67,7 +67,9 @@ impl Crawler<'_> {
         }
         let is_turn = is_of_a_turn && matches!(lease, Lease::Page(_));
         let begin = if is_turn { Checker::begin_turn } else { Checker::begin };
-        let visit = begin(&mut world.checker.lock(), (self.life)(), target, world.now(), world.now() + took);
+        // It hangs up when its lease runs out, and the next request may come in that very instant.
+        let end = world.now() + took.min(LEASE_TIME);
+        let visit = begin(&mut world.checker.lock(), (self.life)(), target, world.now(), end);
         world.busy.notify_waiters();
         if world.is_stormy() && world.chance(30) {
             world.checker.lock().hang_up(visit, world.now());

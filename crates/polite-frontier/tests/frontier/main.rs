@@ -1,6 +1,7 @@
 //! The frontier through its public API. Tests of time run on tokio's paused clock.
 #![cfg(test)]
 
+mod blocking;
 mod corners;
 mod crashes;
 mod damage;

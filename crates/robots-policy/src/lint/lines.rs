@@ -5,7 +5,8 @@ use url::Url;
 use super::report::{self, Report, quoted};
 use crate::dialect::starts_with;
 use crate::syntax::{Directive, Key, Line};
-use crate::{VisitTime, values};
+use crate::usage_lines::split_path;
+use crate::{VisitTime, usage, values};
 
 pub(super) fn check(lines: &[(u32, Line<'_>)], report: &mut Report) {
     let mut has_host = false;
@@ -83,6 +84,12 @@ fn check_value(directive: &Directive<'_>, line: u32, has_host: bool, report: &mu
             format!("{} is not an absolute URL, so most crawlers skip it", quoted(value))
         }),
         Key::Allow | Key::Disallow => check_rule(value, line, report),
+        Key::ContentSignal if usage::signals(split_path(value).1).contains(&None) => {
+            report.add(&report::BAD_CONTENT_SIGNAL, line, || unread_uses(value))
+        }
+        Key::ContentUsage if usage::preferences(split_path(value).1).contains(&None) => {
+            report.add(&report::BAD_CONTENT_USAGE, line, || unread_uses(value))
+        }
         _ => {}
     }
     if matches!(key, Key::Host | Key::Sitemap) && !authority(value).is_ascii() {
@@ -90,6 +97,10 @@ fn check_value(directive: &Directive<'_>, line: u32, has_host: bool, report: &mu
             format!("some crawlers, Yandex among them, cannot read the host {}", quoted(authority(value)))
         });
     }
+}
+
+fn unread_uses(value: &[u8]) -> String {
+    format!("crawlers cannot read all of {}, and take what they cannot read as not stated", quoted(value))
 }
 
 fn check_rule(rule: &[u8], line: u32, report: &mut Report) {

@@ -32,6 +32,8 @@ codes! {
     MISSPELT_KEY = "misspelt-key", Warning, "correct the spelling";
     MISSING_COLON = "missing-colon", Warning, "put a colon after the key";
     BAD_VALUE = "bad-value", Warning, "write it as in `Crawl-delay: 2.5`, `Request-rate: 2/1m` or `Visit-time: 0100-0800`";
+    BAD_CONTENT_SIGNAL = "bad-content-signal", Warning, "write it as in `Content-Signal: search=yes, ai-input=no, ai-train=no`";
+    BAD_CONTENT_USAGE = "bad-content-usage", Warning, "write it as in `Content-Usage: train-ai=n, search=y`, in lower case";
     SITEMAP_NOT_ABSOLUTE = "sitemap-not-absolute", Warning, "give the whole URL, with its scheme and host";
     SITEMAP_URL_CLOSED = "sitemap-url-closed", Warning, "remove the rule, or take the URLs out of the sitemap";
     NOT_PUNYCODE = "not-punycode", Warning, "write the host in Punycode (xn--…)";

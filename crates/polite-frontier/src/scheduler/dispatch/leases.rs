@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use robots_policy::Timestamp;
 
+use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::pace::HANGS_AFTER;
-use crate::scheduler::host::plan::Fetch;
 
 /// A lease that the crawl does not stay alive for has this long to answer, and looks this often whether it
 /// has been asked back.

@@ -2,6 +2,8 @@
 //!
 //! A host in memory acts at once. Whatever is for any other becomes a message to its partition.
 
+use std::sync::Arc;
+
 use robots_policy::Timestamp;
 
 use crate::error::Result;
@@ -15,12 +17,14 @@ use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::intake::{self, Admission};
 use crate::scheduler::host::state::Host;
 use crate::scheduler::host::{barren, notices, orders, robots, sorting};
+use crate::scheduler::hosts::table::HostTable;
 use crate::scheduler::partition::sieve::Sifted;
 use crate::scheduler::pauses::CausedPause;
 use crate::scheduler::report::Hold;
 use crate::scheduler::turns::letters::Letter;
 use crate::store::inbox::Delivery;
 use crate::url::address::Address;
+use crate::url::blocklist::Blocklist;
 
 /// Where a partition's hosts are, apart from any that are in memory here.
 #[derive(Clone, Copy, PartialEq)]
@@ -170,8 +174,20 @@ impl Scheduler {
 
     /// Returns the hosts that have yet to be sorted by it.
     pub(crate) fn exclude(&mut self, exclusion: Exclusion, now: Timestamp) -> Vec<HostId> {
+        self.change_what_is_excluded(|hosts| drop(hosts.replace_exclusion(Some(exclusion))), now)
+    }
+
+    pub(crate) fn block(&mut self, list: Arc<Blocklist>, now: Timestamp) {
+        self.change_what_is_excluded(|hosts| hosts.replace_blocklist(list), now);
+    }
+
+    fn change_what_is_excluded(
+        &mut self,
+        change: impl FnOnce(&mut HostTable),
+        now: Timestamp,
+    ) -> Vec<HostId> {
         let earlier = self.settings().clone();
-        self.hosts.replace_exclusion(Some(exclusion));
+        change(&mut self.hosts);
         self.cold.reconsider(self.hosts.settings());
         let is_concerned =
             |host: &Host| [&earlier, self.settings()].iter().any(|it| sorting::awaits_exclusion(host, it));
@@ -205,7 +221,7 @@ impl Scheduler {
         let id = self.hosts.find(hop.host).filter(|&id| !self.wiring.dispatch.is_engaged(id))?;
         let host = self.hosts.get(id);
         let lane = LaneKey { origin: host.find_origin(hop.site)?, kind: Kind::RobotsHop };
-        let fails = hops::shortcut(host, lane, now) == Some(Shortcut::Failure);
+        let fails = hops::shortcut(host, self.hosts.settings(), lane, now) == Some(Shortcut::Failure);
         fails.then(|| self.bypass_hop(id, lane, &[], now))
     }
 

@@ -96,7 +96,9 @@ impl Scheduler {
                 true
             }
             Wanted::Copy(lane, digest) => {
-                if hops::shortcut(self.hosts.get(read.host), lane, now) == Some(Shortcut::Copy(digest)) {
+                if hops::shortcut(self.hosts.get(read.host), self.hosts.settings(), lane, now)
+                    == Some(Shortcut::Copy(digest))
+                {
                     self.bypass_hop(read.host, lane, &value, now);
                 }
                 true

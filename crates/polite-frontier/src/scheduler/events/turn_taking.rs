@@ -15,9 +15,9 @@ use crate::scheduler::Scheduler;
 use crate::scheduler::dispatch::leases::LeaseId;
 use crate::scheduler::dispatch::seat::Place;
 use crate::scheduler::grant::Grant;
+use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::hops::{self, Shortcut};
 use crate::scheduler::host::id::HostId;
-use crate::scheduler::host::plan::Fetch;
 use crate::scheduler::host::turn::{self, Readiness, Waited};
 use crate::scheduler::reads::Wanted;
 use crate::scheduler::report::Hold;
@@ -219,7 +219,7 @@ impl Scheduler {
             });
         };
         let host = self.hosts.get(id);
-        match hops::shortcut(host, lane, now) {
+        match hops::shortcut(host, self.hosts.settings(), lane, now) {
             None if host.queue().front(lane).is_none() => self.round(now).load(id, Wanted::Front(lane)),
             None => return Ok(Step::Fetch(Fetch::Hop(lane))),
             Some(Shortcut::Onward) if host.turn() > now => return Err(Progress::NotBefore(host.turn())),
@@ -248,6 +248,9 @@ impl Scheduler {
             return Err(Progress::Changed);
         };
         let (host, question) = (self.hosts.get(id), &waiter.question);
+        if self.settings().blocks(host.name(), question.address.path()) {
+            return Err(Progress::Answered(Answer::Rejected(Rejection::Blocked)));
+        }
         Err(match readiness {
             Readiness::Unread(origin) => return Ok(Step::Fetch(Fetch::Robots(origin))),
             Readiness::Open(_) if ticket.want == Want::Rules => Progress::Answered(Answer::Done),
@@ -316,11 +319,7 @@ impl Scheduler {
                 return deadline;
             }
             let hold = self.hosts.outlook(id, &self.wiring.dispatch, now).hold.filter(|_| opens_at > now);
-            let wait = if opens_at > now {
-                time_until(opens_at, now)
-            } else {
-                host.delay(&self.settings().politeness).0
-            };
+            let wait = if opens_at > now { time_until(opens_at, now) } else { host.delay(self.settings()).0 };
             self.wiring.waiting.answer(id, ticket, later(hold, wait));
         }
         // It may have been keeping a place at its address for them.

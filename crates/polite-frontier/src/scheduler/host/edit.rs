@@ -83,7 +83,7 @@ impl<'a> Edit<'a> {
     /// Returns whether the host's plan may have changed.
     pub(crate) fn end(mut self) -> bool {
         if self.is_pace_changed {
-            let (delay, _) = self.host.delay(&self.settings().politeness);
+            let (delay, _) = self.host.delay(self.settings());
             self.host.pace_mut().rest(delay, &self.environment.limiter_clock, self.now);
             let record = *self.host.pace().record();
             self.log(&Change::Pace(record));

@@ -6,8 +6,9 @@ use robots_policy::Rules;
 
 use super::barren::should_set_aside;
 use super::edit::{Edit, Environment};
+use super::fetch::Fetch;
 use super::notices::notify;
-use super::plan::{Fetch, source_of};
+use super::plan::source_of;
 use super::sorting;
 use super::state::Host;
 use crate::format::current::{

@@ -15,6 +15,7 @@ use crate::format::current::{
     Arrival, Digest, Entry, FailureKind, LaneKey, Redirected, RobotsOutcome, Site, Source,
 };
 use crate::scheduler::reply::Fault;
+use crate::scheduler::settings::Settings;
 use crate::url::address::Address;
 
 pub(crate) const ROBOTS_TXT: &str = "/robots.txt";
@@ -200,13 +201,18 @@ pub(crate) enum Shortcut {
     Failure,
     /// It has a whole URL, to which it goes once the `Retry-After` of its redirect has passed.
     Onward,
+    /// It is on the blocklist.
+    Blocked,
 }
 
 /// For the hop at the front of a lane, if that is loaded.
-pub(crate) fn shortcut(host: &Host, lane: LaneKey, now: Timestamp) -> Option<Shortcut> {
+pub(crate) fn shortcut(host: &Host, settings: &Settings, lane: LaneKey, now: Timestamp) -> Option<Shortcut> {
     let (hop, origin) = (host.queue().front(lane)?, host.origin(lane.origin));
     if !hop.path.starts_with('/') {
         return Some(Shortcut::Onward);
+    }
+    if settings.blocks(host.name(), hop.path) {
+        return Some(Shortcut::Blocked);
     }
     if !is_for_own_file(host, lane, &hop) {
         return None;
@@ -237,6 +243,7 @@ enum KnownAnswer {
     Copy { status: u16, lifetime: Duration },
     Failure { status: u16, fault: Option<Box<str>>, kind: FailureKind, wait: Duration },
     Redirect(String),
+    Blocked,
 }
 
 impl Bypassed {
@@ -244,7 +251,8 @@ impl Bypassed {
     pub(crate) fn take(edit: &mut Edit<'_>, lane: LaneKey) -> Option<Self> {
         let (host, now) = (edit.host(), edit.now());
         let (hop, origin) = (host.queue().front(lane)?, host.origin(lane.origin));
-        let answer = match shortcut(host, lane, now)? {
+        let answer = match shortcut(host, edit.settings(), lane, now)? {
+            Shortcut::Blocked => KnownAnswer::Blocked,
             Shortcut::Copy(_) => {
                 KnownAnswer::Copy { status: origin.status, lifetime: lifetime_left(host, lane, now) }
             }
@@ -265,6 +273,10 @@ impl Bypassed {
     pub(crate) fn go_on(self, file: &[u8], tell: &mut dyn FnMut(News<'_>)) {
         let Self { fetch, answer } = self;
         match answer {
+            // The rules cannot be known, so nothing is allowed.
+            KnownAnswer::Blocked => {
+                fetch.end(RobotsOutcome::Refused("its robots.txt redirects to a site on the blocklist"), tell)
+            }
             KnownAnswer::Copy { status, lifetime } => {
                 fetch.end(RobotsOutcome::Copy { status, file, max_age: Some(lifetime) }, tell);
             }

@@ -70,7 +70,10 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
     let fingerprint = edit.host().fingerprint(edit.seed(), origin, entry.path);
     let history = arrival.modified.and_then(|modified| revisit::take_claim(edit, fingerprint, modified));
     let entry = &Entry { history, ..*entry };
+    let is_blocked = edit.settings().blocks(edit.host().name(), entry.path);
     match edit.host().mark(fingerprint) {
+        None if is_blocked => set_aside_as_blocked(edit, origin, entry),
+        Some(_) if is_blocked => return Admission::Duplicate,
         None if source == Source::Link && !count_query(edit, origin, entry.path) => {
             return Admission::Refused(Refusal::TooManyQueries);
         }
@@ -102,6 +105,16 @@ fn set_aside(edit: &mut Edit<'_>, origin: u8, trap: Trap, entry: &Entry<'_>) {
     let aside = Entry { time: edit.now().into(), failure: &trap.to_string(), ..*entry };
     edit.push(LaneKey { origin, kind: Kind::SetAside(trap) }, None, &aside);
     notify(edit, edit.host().origin(origin).site, entry, &SavedReason::SetAside(trap));
+}
+
+fn set_aside_as_blocked(edit: &mut Edit<'_>, origin: u8, entry: &Entry<'_>) {
+    let time = edit.now().max(entry.time.into()).into();
+    edit.push(
+        LaneKey { origin, kind: Kind::Excluded },
+        None,
+        &Entry { time, failure: sorting::BLOCKED, ..*entry },
+    );
+    notify(edit, edit.host().origin(origin).site, entry, &SavedReason::Blocked);
 }
 
 /// Where it is marked whether the URL with this fingerprint is a redirect that sets cookies.

@@ -6,10 +6,10 @@ use robots_policy::Rules;
 
 use super::barren::count_yield;
 use super::edit::Edit;
+use super::fetch::Fetch;
 use super::intake::{cookie_gate, depth_key};
 use super::notices::notify;
 use super::pace::HANGS_AFTER;
-use super::plan::Fetch;
 use super::queue::due_lane;
 use super::revisit;
 use crate::format::current::{Entry, Fate, Health, Kind, LaneKey, PauseCause, Redirected, SavedReason};
@@ -110,7 +110,7 @@ pub(crate) fn back_off_after_robots(edit: &mut Edit<'_>, outcome: Outcome<'_>, i
 /// Slows the host after a failure, given how many tries of the same page failed before.
 pub(crate) fn back_off(edit: &mut Edit<'_>, outcome: Outcome<'_>, earlier_tries: u8) {
     let (now, settings, reply) = (edit.now(), edit.settings(), outcome.reply);
-    let (delay, _) = edit.host().delay(&settings.politeness);
+    let (delay, _) = edit.host().delay(settings);
     let pace = edit.pace_mut();
     let is_last_try = reply.is_last_try || earlier_tries.saturating_add(1) >= settings.max_tries;
     match reply.fault {

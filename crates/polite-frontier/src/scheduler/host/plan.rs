@@ -6,11 +6,12 @@ use std::time::Duration;
 use robots_policy::{Access, Timestamp};
 
 use super::duplicates::{self, DUPLICATES};
+use super::fetch::Fetch;
 use super::hops::{self, Shortcut};
 use super::lane::Lane;
 use super::state::Host;
 use super::{revisit, sorting};
-use crate::format::current::{Digest, Fate, Kind, LaneKey};
+use crate::format::current::{Digest, Fate, Kind, LaneKey, NO_RULES};
 use crate::scheduler::report::Hold;
 use crate::scheduler::settings::Settings;
 
@@ -18,19 +19,6 @@ use crate::scheduler::settings::Settings;
 pub(super) const AWAITED_RETRIES: u16 = 3;
 /// A host with a page to fetch within this time counts as busy.
 const SHORT_REST: Duration = Duration::from_mins(1);
-
-/// A request that a host may make.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fetch {
-    /// This origin's robots.txt.
-    Robots(u8),
-    /// The robots hop at the front of this lane.
-    Hop(LaneKey),
-    /// The page at the front of this lane, if these rules allow it.
-    Page(LaneKey, Digest),
-    /// A page that is in no lane, and that a caller has asked a turn for.
-    Turn,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Step {
@@ -60,7 +48,8 @@ pub(crate) struct Plan {
 
 /// The limit that keeps a host from pages that it has never fetched, given any such limit of its domain.
 pub(crate) fn page_limit(host: &Host, settings: &Settings, of_domain: Option<Hold>) -> Option<Hold> {
-    let is_reached = settings.max_pages_per_host.is_some_and(|most| host.queue().pages() >= most);
+    let most = settings.of_site(host.name(), |site| site.max_pages).or(settings.max_pages_per_host);
+    let is_reached = most.is_some_and(|most| host.queue().pages() >= most);
     if is_reached { Some(Hold::PageLimit) } else { of_domain }
 }
 
@@ -79,6 +68,8 @@ impl Plan {
             turn: host.turn().max(now),
             embargo: host.embargoed_until(),
             is_limited: page_limit(host, settings, domain_limit).is_some(),
+            is_blocked: settings.blocks(host.name(), "/"),
+            blocked_lane: None,
             sweep: None,
             may_interrupt_sweep: host.recent().may_interrupt_sweep,
             must_sort: false,
@@ -114,6 +105,9 @@ struct Planner<'a> {
     turn: Timestamp,
     embargo: Timestamp,
     is_limited: bool,
+    is_blocked: bool,
+    /// A lane of pages that have been queued on a blocked host, and must be set aside.
+    blocked_lane: Option<LaneKey>,
     sweep: Option<LaneKey>,
     /// A request may go first. None may while an origin is being given up.
     may_interrupt_sweep: bool,
@@ -166,7 +160,7 @@ impl Planner<'_> {
     }
 
     fn consider_hop(&mut self, lane: LaneKey) {
-        match hops::shortcut(self.host, lane, self.now) {
+        match hops::shortcut(self.host, self.settings, lane, self.now) {
             Some(Shortcut::Onward) if self.turn > self.now => self.wake_for_filing(self.turn),
             Some(_) => {
                 self.wake_for_filing(self.now);
@@ -222,6 +216,10 @@ impl Planner<'_> {
     }
 
     fn consider_pages(&mut self, lane: LaneKey, priority: i8) {
+        if self.is_blocked {
+            self.blocked_lane = Some(lane);
+            return self.wake_for_filing(self.now);
+        }
         self.priority = self.priority.max(Some(priority));
         self.consider_robots(lane.origin);
         let (origin, politeness) = (self.host.origin(lane.origin), &self.settings.politeness);
@@ -256,7 +254,7 @@ impl Planner<'_> {
     fn consider_pausing_origins(&mut self) {
         let has_pages =
             self.priority.is_some() || !self.is_limited && self.host.queue().count(Fate::Queued) > 0;
-        if self.embargo <= self.now || !has_pages {
+        if self.embargo <= self.now || !has_pages || self.is_blocked {
             return;
         }
         for (index, origin) in self.host.origins() {
@@ -277,6 +275,8 @@ impl Planner<'_> {
             Some(Step::Shortcut(lane))
         } else if self.must_sort && self.sweep.is_none() {
             Some(Step::Sort)
+        } else if let Some(lane) = self.blocked_lane {
+            Some(Step::Screen(lane, NO_RULES))
         } else if let Some((_, lane, rules)) = self.page
             && !recent.is_screened
             && (self.turn > self.now || recent.is_denying)

@@ -86,7 +86,7 @@ fn first_opening(host: &Host, settings: &Settings, now: Timestamp) -> Option<(Ti
 /// The least time that a host's queue will take once its next page has gone.
 pub(crate) fn time_after_next_fetch(host: &Host, settings: &Settings) -> Duration {
     let took = Duration::from_millis(host.pace().record().last_took.into());
-    let each = host.delay(&settings.politeness).0.saturating_add(took);
+    let each = host.delay(settings).0.saturating_add(took);
     each.saturating_mul(host.queue().count(Fate::Queued).saturating_sub(1))
 }
 
@@ -114,7 +114,7 @@ pub(crate) fn state_of(fate: Fate) -> UrlState {
 }
 
 pub(crate) fn host_report(host: &Host, settings: &Settings, outlook: Outlook, time: Reading) -> HostReport {
-    let (delay, delay_source) = host.delay(&settings.politeness);
+    let (delay, delay_source) = host.delay(settings);
     HostReport {
         name: host.name().to_owned(),
         urls: counts(|fate| host.queue().count(fate).into()),

@@ -133,7 +133,7 @@ fn outlast_next_turn(edit: &mut Edit<'_>, index: u8) {
         Duration::try_from_secs_f64(RATE_PERIODS_OF_GRACE / rate).unwrap_or(Duration::MAX)
     });
     let needed_until =
-        edit.host().origin(index).read_at + edit.host().delay(politeness).0 + wait_for_rate + GRACE;
+        edit.host().origin(index).read_at + edit.host().delay(edit.settings()).0 + wait_for_rate + GRACE;
     if edit.host().origin(index).access.refresh_at() < needed_until {
         edit.change_origin(index, |origin| {
             if let Access::Known { until, .. } = &mut origin.access {

@@ -24,6 +24,7 @@ const SWEPT_BETWEEN_REQUESTS: u16 = 4096;
 
 /// What an excluded entry gives as its reason.
 pub(crate) const EXCLUDED: &str = "it is excluded";
+pub(crate) const BLOCKED: &str = "it is on the blocklist";
 
 fn is_bound_by_exclusion(lane: LaneKey) -> bool {
     lane.kind == Kind::Excluded || lane.kind.fate() == Some(Fate::Queued) && !lane.kind.is_unsettled()
@@ -31,7 +32,7 @@ fn is_bound_by_exclusion(lane: LaneKey) -> bool {
 
 /// Whether the exclusion has changed since the host's lanes were sorted by it.
 pub(crate) fn is_behind_exclusion(host: &Host, settings: &Settings) -> bool {
-    settings.exclusion.as_ref().is_some_and(|exclusion| exclusion.version != host.sorting().excluded_by)
+    settings.exclusion_version().is_some_and(|version| version != host.sorting().excluded_by)
         && host.queue().lanes().iter().any(|lane| is_bound_by_exclusion(lane.key()))
 }
 
@@ -53,7 +54,10 @@ pub(crate) fn sorted_by(host: &Host, version: u32) -> bool {
 
 pub(super) fn is_excluded(host: &Host, settings: &Settings, lane: LaneKey, entry: &Entry<'_>) -> bool {
     let candidate = || Candidate { host: host.name(), site: host.origin(lane.origin).site, entry };
-    settings.exclusion.as_ref().is_some_and(|exclusion| (exclusion.matches)(&candidate()))
+    // While the caller has given no rule, what its last one set aside stays there.
+    let was_excluded = lane.kind == Kind::Excluded && entry.failure == EXCLUDED;
+    settings.blocks(host.name(), entry.path)
+        || settings.exclusion.as_ref().map_or(was_excluded, |exclusion| (exclusion.matches)(&candidate()))
 }
 
 /// Whether a host has sorted for so long that it should be let make a request.
@@ -74,8 +78,8 @@ pub(crate) fn go_before_requests(edit: &mut Edit<'_>) {
 
 /// A host that has no URL yet has nothing to catch up with.
 pub(super) fn start_up_to_date(edit: &mut Edit<'_>) {
-    if let Some(exclusion) = &edit.settings().exclusion {
-        edit.set_sorting(Sorting { excluded_by: exclusion.version, ..edit.host().sorting() });
+    if let Some(excluded_by) = edit.settings().exclusion_version() {
+        edit.set_sorting(Sorting { excluded_by, ..edit.host().sorting() });
     }
 }
 
@@ -101,11 +105,11 @@ pub(super) fn raise(edit: &mut Edit<'_>, fingerprint: u64, mark: Mark, request: 
 /// Begins the sweeps that are called for. None may be under way.
 pub(crate) fn begin(edit: &mut Edit<'_>) {
     let sorting = edit.host().sorting();
-    if let Some(exclusion) = &edit.settings().exclusion
+    if let Some(excluded_by) = edit.settings().exclusion_version()
         && is_behind_exclusion(edit.host(), edit.settings())
     {
         edit.begin_sweeps(true, is_bound_by_exclusion);
-        return edit.set_sorting(Sorting { excluded_by: exclusion.version, raised_to: None, ..sorting });
+        return edit.set_sorting(Sorting { excluded_by, raised_to: None, ..sorting });
     }
     edit.begin_sweeps(true, |lane| lane.kind.priority().is_some_and(|it| Some(it) < sorting.raised_to));
     edit.begin_sweeps(false, |lane| sorting.has_claims && lane.kind.fate() == Some(Fate::Done));
@@ -122,13 +126,17 @@ pub(crate) fn begin(edit: &mut Edit<'_>) {
 /// Moves `entry`, the front of a queued lane or of the excluded one, to where it now belongs.
 pub(super) fn refile(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>) {
     let (now, was_excluded) = (edit.now(), lane.kind == Kind::Excluded);
+    let is_blocked = edit.settings().blocks(edit.host().name(), entry.path);
+    let (failure, reason) =
+        if is_blocked { (BLOCKED, SavedReason::Blocked) } else { (EXCLUDED, SavedReason::Excluded) };
     match (is_excluded(edit.host(), edit.settings(), lane, entry), was_excluded) {
-        (true, true) => edit.move_front(lane, Kind::Excluded, entry),
+        (true, true) if entry.failure == EXCLUDED => edit.move_front(lane, Kind::Excluded, entry),
+        (true, true) => edit.move_front(lane, Kind::Excluded, &Entry { failure, ..*entry }),
         (true, false) => {
             // A not-before time that has yet to come is kept for when the exclusion is lifted.
             let time = now.max(entry.time.into()).into();
-            edit.move_front(lane, Kind::Excluded, &Entry { time, failure: EXCLUDED, ..*entry });
-            notify(edit, edit.host().origin(lane.origin).site, entry, &SavedReason::Excluded);
+            edit.move_front(lane, Kind::Excluded, &Entry { time, failure, ..*entry });
+            notify(edit, edit.host().origin(lane.origin).site, entry, &reason);
         }
         (false, true) => {
             let time = if entry.time.0 > Millis::from(now).0 { entry.time } else { Millis(0) };

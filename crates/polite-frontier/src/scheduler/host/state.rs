@@ -18,6 +18,7 @@ use crate::format::key::{Key, Partition};
 use crate::scheduler::journal::CommitId;
 use crate::scheduler::limiter::LimiterClock;
 use crate::scheduler::report::DelaySource;
+use crate::scheduler::settings::Settings;
 use crate::seen::spill_file::SpillFile;
 use crate::seen::table::MarkTable;
 use crate::seen::{Mark, Seen, Slot, fingerprint};
@@ -331,8 +332,10 @@ impl Host {
     }
 
     /// The longest of every delay that anyone asks for.
-    pub(crate) fn delay(&self, politeness: &Politeness) -> (Duration, DelaySource) {
-        let mut longest = (politeness.delay, DelaySource::Own);
+    pub(crate) fn delay(&self, settings: &Settings) -> (Duration, DelaySource) {
+        let (politeness, of_site) = (&settings.politeness, settings.of_site(self.name(), |site| site.delay));
+        let own = of_site.map_or((politeness.delay, DelaySource::Own), |delay| (delay, DelaySource::Site));
+        let mut longest = own;
         let mut consider = |delay, source| {
             if delay > longest.0 {
                 longest = (delay, source);
@@ -342,7 +345,7 @@ impl Host {
             consider(origin.delay(), DelaySource::Robots(origin.delay_line));
         }
         consider(self.orders().delay, DelaySource::Operator);
-        if !politeness.delay.is_zero() {
+        if !own.0.is_zero() {
             let millis = f64::from(self.pace.record().last_took) * politeness.slowdown;
             consider(Duration::from_millis(millis as u64).min(LONGEST_SLOWDOWN), DelaySource::SlowHost);
         }
@@ -495,7 +498,7 @@ impl Host {
     pub(crate) fn take_over(
         &mut self,
         terms: Handover,
-        politeness: &Politeness,
+        settings: &Settings,
         clock: &LimiterClock,
         now: Timestamp,
     ) -> bool {
@@ -509,7 +512,7 @@ impl Host {
         if owes_a_rest {
             self.pace.rest_from(terms.recovered_at);
         }
-        let (delay, _) = self.delay(politeness);
+        let (delay, _) = self.delay(settings);
         self.pace.rest(delay, clock, now);
 
         let skew = (now - terms.their_now).max(terms.their_now - now);

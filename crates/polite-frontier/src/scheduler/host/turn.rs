@@ -109,7 +109,7 @@ pub(crate) fn left_to_queue_until(host: &Host) -> Timestamp {
 
 /// Keeps whoever owns the host next from sending it a request while another node may still use its lease.
 pub(crate) fn lend(edit: &mut Edit<'_>, expiry: Timestamp) {
-    let (delay, _) = edit.host().delay(&edit.settings().politeness);
+    let (delay, _) = edit.host().delay(edit.settings());
     let pace = edit.host().pace().record();
     if pace.pause_cause == PauseCause::Lent || pace.paused_until <= edit.now() {
         edit.pace_mut().pause(expiry + delay, PauseCause::Lent);

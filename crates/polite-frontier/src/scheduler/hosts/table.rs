@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use robots_policy::Timestamp;
@@ -19,9 +20,10 @@ use crate::scheduler::dispatch::seat::Precedence;
 use crate::scheduler::dispatch::turns::{Dispatch, Filing, Need, Used};
 use crate::scheduler::exclusion::Exclusion;
 use crate::scheduler::host::edit::{Edit, Environment, Outputs, Scratch};
+use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::lane::Usage;
-use crate::scheduler::host::plan::{Fetch, Plan, Step};
+use crate::scheduler::host::plan::{Plan, Step};
 use crate::scheduler::host::report::{Outlook, host_report};
 use crate::scheduler::host::state::{Handover, Host};
 use crate::scheduler::journal::Journal;
@@ -32,6 +34,7 @@ use crate::scheduler::reads::SPARED;
 use crate::scheduler::report::{Hold, HostReport, Stats};
 use crate::scheduler::settings::Settings;
 use crate::scheduler::turns::waiting::WaitingTurns;
+use crate::url::blocklist::Blocklist;
 
 /// A host looks again after this time if its domain's requests in flight may use up a limit.
 const UNTIL_IN_FLIGHT_ENDS: Duration = Duration::from_millis(250);
@@ -84,6 +87,10 @@ impl HostTable {
     }
 
     /// The caller must file anew the hosts whose plans this changes.
+    pub(crate) fn replace_blocklist(&mut self, list: Arc<Blocklist>) {
+        self.environment.settings.blocklist = Some(list);
+    }
+
     pub(crate) fn replace_exclusion(&mut self, exclusion: Option<Exclusion>) -> Option<Exclusion> {
         std::mem::replace(&mut self.environment.settings.exclusion, exclusion)
     }
@@ -325,7 +332,7 @@ impl HostTable {
 
     fn take_over(&mut self, id: HostId, terms: Handover, now: Timestamp) -> bool {
         let Environment { settings, limiter_clock, .. } = &self.environment;
-        self.hosts[id].take_over(terms, &settings.politeness, limiter_clock, now)
+        self.hosts[id].take_over(terms, settings, limiter_clock, now)
     }
 
     /// For a host that is about to be checkpointed and to leave, among cold hosts that have this clock.

@@ -42,6 +42,8 @@ pub enum Reason {
     SetAside(Trap),
     /// It was set aside by [`Frontier::exclude`](crate::Frontier::exclude), and is queued again if that is lifted.
     Excluded,
+    /// It is on the [blocklist](crate::Builder::blocklist), and is queued again if it is taken off.
+    Blocked,
 }
 
 impl Reason {
@@ -57,6 +59,7 @@ impl Reason {
             SavedReason::Refused(code) => Self::Refused(Refusal::of_code(code, url)),
             SavedReason::SetAside(trap) => Self::SetAside(trap),
             SavedReason::Excluded => Self::Excluded,
+            SavedReason::Blocked => Self::Blocked,
         }
     }
 }
@@ -73,6 +76,7 @@ impl fmt::Display for Reason {
             Self::Refused(refusal) => refusal.fmt(f),
             Self::SetAside(trap) => write!(f, "set aside: {trap}"),
             Self::Excluded => f.write_str("set aside, since it is excluded"),
+            Self::Blocked => f.write_str("set aside, since it is on the blocklist"),
         }
     }
 }

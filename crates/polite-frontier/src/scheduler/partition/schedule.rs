@@ -32,7 +32,7 @@ impl Due {
 
 /// Of all that a host's plan depends on and that stays the same for a run.
 pub(super) fn digest(settings: &Settings) -> u64 {
-    xxh3_64(&encode(&(&settings.politeness, settings.limits(), settings.is_console)))
+    xxh3_64(&encode(&(&settings.politeness, settings.limits(), &settings.terms.sites, settings.is_console)))
 }
 
 impl ColdSchedule {
@@ -43,7 +43,7 @@ impl ColdSchedule {
             awaited_at: Timestamp::MAX,
             priority: None,
             settings: Some(digest(settings)),
-            excluded_by: Some(settings.exclusion.as_ref().map_or(0, |exclusion| exclusion.version)),
+            excluded_by: Some(settings.exclusion_version().unwrap_or(0)),
         }
     }
 
@@ -57,7 +57,7 @@ impl ColdSchedule {
     }
 
     pub(super) fn is_behind_exclusion(&self, settings: &Settings) -> bool {
-        settings.exclusion.as_ref().is_some_and(|exclusion| Some(exclusion.version) != self.excluded_by)
+        settings.exclusion_version().is_some_and(|version| Some(version) != self.excluded_by)
     }
 }
 

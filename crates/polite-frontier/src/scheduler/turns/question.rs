@@ -45,6 +45,7 @@ pub(crate) enum Rejection {
     /// By this line of robots.txt.
     Denied(u32),
     TooManyOrigins,
+    Blocked,
     Unreachable(String),
     Later {
         hold: Option<Hold>,

@@ -8,8 +8,8 @@ use crate::clock::Reading;
 use crate::format::codec::frames;
 use crate::format::current::{Entry, Fate, LaneKey, NO_RULES};
 use crate::format::key::{Key, Partition};
+use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::id::HostId;
-use crate::scheduler::host::plan::Fetch;
 use crate::scheduler::host::report::state_of;
 use crate::scheduler::host::sorting::EXCLUDED;
 use crate::scheduler::host::state::Host;
@@ -55,6 +55,7 @@ impl Lookup {
             failure: None,
             tries: 0,
             is_excluded: false,
+            is_blocked: hosts.settings().blocks(address.host(), address.path()),
             verdict: None,
             robots_txt: None,
             origin: None,

@@ -11,7 +11,7 @@ use crate::terminal::{PROGRESS, say};
 /// A second signal within this time is taken for an echo of the first.
 const ECHO: Duration = Duration::from_millis(50);
 
-pub(super) struct Signals {
+pub(crate) struct Signals {
     interrupt: Signal,
     terminate: Signal,
     hang_up: Signal,
@@ -26,7 +26,7 @@ fn count_terminals() -> usize {
 }
 
 impl Signals {
-    pub(super) fn listen() -> io::Result<Self> {
+    pub(crate) fn listen() -> io::Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
@@ -36,7 +36,7 @@ impl Signals {
     }
 
     /// Resolves when the run is to stop. A SIGHUP that is not from a closed terminal calls `reopen`.
-    pub(super) async fn stop_is_asked(&mut self, reopen: impl Fn()) {
+    pub(crate) async fn stop_is_asked(&mut self, reopen: impl Fn()) {
         loop {
             tokio::select! {
                 _ = self.interrupt.recv() => return,
@@ -52,7 +52,7 @@ impl Signals {
     }
 
     /// Stops the crawler at the first signal, and the process at the second.
-    pub(super) async fn stop(mut self, crawler: Crawler, reopen: impl Fn()) {
+    pub(crate) async fn stop(mut self, crawler: Crawler, reopen: impl Fn()) {
         self.stop_is_asked(&reopen).await;
         say("stopping: finishing the requests in flight; a second signal stops at once");
         crawler.stop();

@@ -4,46 +4,46 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::Args;
-use frontier_control::state::State;
 
+use crate::state::State;
 use crate::units::{self, Resolve};
 
-pub(crate) const DEFAULT_AGENT: &str = "polite-frontier";
+pub const DEFAULT_AGENT: &str = "polite-frontier";
 const DEFAULT_STATE: &str = "frontier-state";
 
 #[derive(Args)]
-pub(crate) struct StateArg {
+pub struct StateArg {
     /// The folder or postgres:// URL that holds the crawl [default: frontier-state]
     #[arg(long, value_name = "FOLDER|URL")]
     state: Option<PathBuf>,
 }
 
 impl StateArg {
-    pub(crate) fn parse(&self) -> anyhow::Result<State> {
+    pub fn parse(&self) -> anyhow::Result<State> {
         State::of(self.state.clone().unwrap_or(DEFAULT_STATE.into()))
     }
 
-    pub(crate) fn is_given(&self) -> bool {
+    pub fn is_given(&self) -> bool {
         self.state.is_some()
     }
 }
 
 #[derive(Args)]
-pub(crate) struct Names {
+pub struct Names {
     /// The name that robots.txt files know the crawler by [default: polite-frontier]
     #[arg(long, value_name = "NAME")]
-    pub(crate) agent: Option<String>,
+    pub agent: Option<String>,
     /// A name whose rules apply if the agent has none; may repeat
     #[arg(long, value_name = "NAME")]
-    pub(crate) fallback_agent: Vec<String>,
+    pub fallback_agent: Vec<String>,
 }
 
 impl Names {
-    pub(crate) fn agent(&self) -> &str {
+    pub fn agent(&self) -> &str {
         self.agent.as_deref().unwrap_or(DEFAULT_AGENT)
     }
 
-    pub(crate) fn frontier(&self) -> polite_frontier::Builder {
+    pub fn frontier(&self) -> polite_frontier::Builder {
         self.fallback_agent.iter().fold(polite_frontier::Frontier::builder(self.agent()), |builder, name| {
             builder.fallback_agent(name)
         })
@@ -52,17 +52,17 @@ impl Names {
 
 /// How a list of URLs or rows is read.
 #[derive(Args)]
-pub(crate) struct ListFormat {
+pub struct ListFormat {
     /// The column or key of its rows that has the URL [default: url]
     #[arg(long, value_name = "NAME")]
-    pub(crate) url_column: Option<String>,
+    pub url_column: Option<String>,
     /// Its charset, such as windows-1252 [default: UTF-8]
     #[arg(long, value_name = "CHARSET")]
-    pub(crate) encoding: Option<String>,
+    pub encoding: Option<String>,
 }
 
-#[derive(Args)]
-pub(crate) struct Network {
+#[derive(Args, Debug)]
+pub struct Network {
     /// Dial this address for a host and port, even a private one; may repeat
     #[arg(long, value_name = "HOST:PORT:ADDRESS", value_parser = units::resolve)]
     resolve: Vec<Resolve>,
@@ -75,7 +75,7 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    pub(crate) fn apply(&self, builder: polite_crawler::Builder) -> polite_crawler::Builder {
+    pub fn apply(&self, builder: polite_crawler::Builder) -> polite_crawler::Builder {
         let builder = self.dns.iter().fold(builder, |builder, &server| builder.dns(server));
         let all = self.resolve.iter().flat_map(|it| it.addresses.iter().map(move |&address| (it, address)));
         all.fold(builder.allow_private(self.allow_private), |builder, (it, address)| {

@@ -1,41 +1,29 @@
-//! Reading the values of flags.
+//! Reading the values of options as an operator writes them.
 
 use std::net::{IpAddr, SocketAddr};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use jiff::civil::{Date, DateTime};
-use jiff::tz::TimeZone;
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let read = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        // To humantime a capital M is a month, which nobody who types 15M means.
+        Err(_) => humantime::parse_duration(&text.to_ascii_lowercase()).ok(),
+    };
+    read.ok_or_else(|| "write a duration as 500ms, 5s, 12h or bare seconds".into())
+}
 
-pub(crate) use frontier_control::duration::{duration, duration_or_forever};
+pub fn duration_or_forever(text: &str) -> Result<Duration, String> {
+    if text.trim().eq_ignore_ascii_case("forever") { Ok(Duration::MAX) } else { duration(text) }
+}
 
 /// One duration, which is then both ends, or two.
-pub(crate) fn range(text: &str) -> Result<(Duration, Duration), String> {
+pub fn range(text: &str) -> Result<(Duration, Duration), String> {
     let (shortest, longest) = text.split_once("..").unwrap_or((text, text));
     Ok((duration(shortest)?, duration(longest)?))
 }
 
-/// A time with a zone or in UTC, the start of a day, or a duration for so long ago.
-pub(crate) fn start_of_period(text: &str) -> Result<SystemTime, String> {
-    let text = text.trim();
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    // It must have a unit, since a bare number might be meant as a year.
-    let ago = || SystemTime::now().checked_sub(humantime::parse_duration(text).ok()?);
-    let time = text
-        .parse::<jiff::Timestamp>()
-        .ok()
-        .or_else(in_utc)
-        .and_then(|time| time.try_into().ok())
-        .or_else(ago);
-    time.ok_or_else(|| "write a time as 2026-05-01, 2026-05-01T12:00 or 7d".into())
-}
-
-/// As [`start_of_period`], except that a day is included whole.
-pub(crate) fn end_of_period(text: &str) -> Result<SystemTime, String> {
-    let is_a_day = text.trim().parse::<Date>().is_ok() && !text.trim().contains([' ', 'T', 't']);
-    start_of_period(text).map(|time| if is_a_day { time + Duration::from_hours(24) } else { time })
-}
-
-pub(crate) fn size(text: &str) -> Result<usize, String> {
+pub fn size(text: &str) -> Result<usize, String> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let unit = match unit.trim() {
@@ -46,13 +34,22 @@ pub(crate) fn size(text: &str) -> Result<usize, String> {
         "k" | "kib" => Some(1 << 10),
         "m" | "mib" => Some(1 << 20),
         "g" | "gib" => Some(1 << 30),
+        "tb" => Some(1_000_000_000_000),
+        "t" | "tib" => Some(1 << 40),
         _ => None,
     };
     unit.and_then(|unit| number.parse::<usize>().ok()?.checked_mul(unit))
         .ok_or_else(|| "write a size as 500KiB, 10MiB or bare bytes".into())
 }
 
-pub(crate) fn name_server(text: &str) -> Result<SocketAddr, String> {
+pub fn listening_address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let port = text.strip_prefix("localhost").unwrap_or(text).trim_start_matches(':');
+    let on_loopback = |_| port.parse().map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
+    text.parse().or_else(on_loopback).map_err(|_| "write it as 8080, 127.0.0.1:8080 or [::1]:8080".into())
+}
+
+pub fn name_server(text: &str) -> Result<SocketAddr, String> {
     let text = text.trim();
     let with_usual_port =
         |_| text.trim_matches(['[', ']']).parse().map(|address| SocketAddr::new(address, 53));
@@ -61,14 +58,14 @@ pub(crate) fn name_server(text: &str) -> Result<SocketAddr, String> {
         .map_err(|_| "write it as 192.0.2.53, 127.0.0.1:5353 or [::1]:53".into())
 }
 
-#[derive(Clone)]
-pub(crate) struct Resolve {
-    pub(crate) host: String,
-    pub(crate) port: u16,
-    pub(crate) addresses: Vec<IpAddr>,
+#[derive(Clone, Debug)]
+pub struct Resolve {
+    pub host: String,
+    pub port: u16,
+    pub addresses: Vec<IpAddr>,
 }
 
-pub(crate) fn resolve(text: &str) -> Result<Resolve, String> {
+pub fn resolve(text: &str) -> Result<Resolve, String> {
     let read = || {
         let (host, rest) = text.trim().split_once(':')?;
         let (port, addresses) = rest.split_once(':')?;
