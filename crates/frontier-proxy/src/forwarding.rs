@@ -31,6 +31,14 @@ fn drop_hop_by_hop(headers: &mut HeaderMap) {
     named.iter().map(HeaderName::as_str).chain(HOP_BY_HOP).for_each(|name| drop(headers.remove(name)));
 }
 
+/// A head's values are parts of the buffer that it was read into, which a waiting request would otherwise keep.
+fn let_go_of_the_buffer(request: &mut Request<Incoming>) {
+    *request.uri_mut() = http::Uri::default();
+    for value in request.headers_mut().values_mut() {
+        http::HeaderValue::from_bytes(value.as_bytes()).into_iter().for_each(|copy| *value = copy);
+    }
+}
+
 pub(crate) struct Forwarder {
     pub(crate) relay: Relay,
     pub(crate) cache: Cache,
@@ -58,6 +66,7 @@ impl Forwarder {
                 .unwrap_or_else(|why| answers::not_relayed(&why.into()));
         }
         drop_hop_by_hop(request.headers_mut());
+        let_go_of_the_buffer(&mut request);
         // The site is told the host that was judged.
         request.headers_mut().remove(HOST);
         let mut head = Request::new(());

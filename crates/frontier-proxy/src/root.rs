@@ -66,6 +66,7 @@ impl Root {
         parameters.serial_number = Some([&[1], &serial[..]].concat().into());
 
         let chain = vec![parameters.signed_by(&self.host_key, &self.issuer)?.into()];
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds anywhere")]
         let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
             .with_safe_default_protocol_versions()?;
         let mut config = builder

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::PROXY_AUTHORIZATION;
-use http::uri::Authority;
+
 use http::{Method, Request};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -102,14 +102,16 @@ impl Proxy {
             return answers::needs_the_password();
         }
         if request.method() != Method::CONNECT {
-            return self.forwarder.answer(&request.uri().to_string(), request).await;
+            return Box::pin(self.forwarder.answer(&request.uri().to_string(), request)).await;
         }
-        let Some(target) = request.uri().authority().filter(|target| target.port().is_some()).cloned() else {
+        let Some(target) = request.uri().authority().filter(|target| target.port().is_some()) else {
             return answers::bad_request("a tunnel needs a host and a port");
         };
-        let tunnel = hyper::upgrade::on(&mut request);
+        // They are copied, since a part of a request keeps all of its buffer.
+        let (host, target, tunnel) =
+            (target.host().to_owned(), target.to_string(), hyper::upgrade::on(&mut request));
         tokio::spawn(async move {
-            if let Err(why) = self.open_tunnel(tunnel, &target).await {
+            if let Err(why) = self.open_tunnel(tunnel, &host, &target).await {
                 tracing::debug!("the tunnel to {target} is closed: {why}");
             }
             drop(slot);
@@ -118,12 +120,12 @@ impl Proxy {
     }
 
     /// Nothing passes through a tunnel. What the client sends is read as HTTP, within TLS if it starts that.
-    async fn open_tunnel(&self, tunnel: OnUpgrade, target: &Authority) -> anyhow::Result<()> {
+    async fn open_tunnel(&self, tunnel: OnUpgrade, host: &str, target: &str) -> anyhow::Result<()> {
         let mut stream = BufReader::with_capacity(1, TokioIo::new(tunnel.await?));
         if timeout(LONGEST_SILENCE, stream.fill_buf()).await?? != [HANDSHAKE] {
             return self.serve_tunnel(stream, &format!("http://{target}")).await;
         }
-        let handshake = Box::pin(TlsAcceptor::from(self.root.as_host(target.host())?).accept(stream));
+        let handshake = Box::pin(TlsAcceptor::from(self.root.as_host(host)?).accept(stream));
         let stream = Box::new(timeout(LONGEST_SILENCE, handshake).await??);
         self.serve_tunnel(stream, &format!("https://{target}")).await
     }
@@ -133,13 +135,15 @@ impl Proxy {
         stream: impl AsyncRead + AsyncWrite + Unpin,
         origin: &str,
     ) -> anyhow::Result<()> {
-        let answer = |request: Request<Incoming>| async move {
-            Ok::<_, Infallible>(
-                match request.uri().path_and_query().filter(|path| path.as_str().starts_with('/')) {
-                    Some(path) => self.forwarder.answer(&format!("{origin}{path}"), request).await,
-                    None => answers::bad_request("a request in a tunnel needs a path"),
-                },
-            )
+        let answer = |request: Request<Incoming>| {
+            Box::pin(async move {
+                Ok::<_, Infallible>(
+                    match request.uri().path_and_query().filter(|path| path.as_str().starts_with('/')) {
+                        Some(path) => self.forwarder.answer(&format!("{origin}{path}"), request).await,
+                        None => answers::bad_request("a request in a tunnel needs a path"),
+                    },
+                )
+            })
         };
         Ok(http().serve_connection(TokioIo::new(stream), service_fn(answer)).await?)
     }

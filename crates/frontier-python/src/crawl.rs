@@ -37,7 +37,7 @@ pub(crate) struct Crawler {
 /// Its result is the crawler and its frontier.
 #[pyfunction]
 pub(crate) fn open_crawler(
-    agent: &str,
+    agent: Option<&str>,
     state: Option<PathBuf>,
     options: &Bound<'_, PyDict>,
 ) -> PyResult<Call> {
@@ -56,10 +56,10 @@ pub(crate) fn open_crawler(
 
 #[pymethods]
 impl Crawler {
-    /// For a URL that the programmer has named by itself, and so trusts.
-    fn seed(&self, url: String) -> Call {
+    /// For URLs that the programmer or the settings file has named, and so trusts.
+    fn seed(&self, urls: Vec<String>) -> Call {
         let crawler = self.inner.clone();
-        Call::new(&self.runtime, async move { crawler.seed([url]).await.map(drop).map_err(exception) })
+        Call::new(&self.runtime, async move { crawler.seed(urls).await.map(drop).map_err(exception) })
     }
 
     /// For URLs from a list. It adds none if one is bad.

@@ -41,7 +41,7 @@ pub(crate) struct Frontier {
 
 #[pyfunction]
 pub(crate) fn open_frontier(
-    agent: &str,
+    agent: Option<&str>,
     state: Option<PathBuf>,
     options: &Bound<'_, PyDict>,
 ) -> PyResult<Call> {

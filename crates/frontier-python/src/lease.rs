@@ -116,6 +116,15 @@ impl Lease {
         self.held.lock().is_none()
     }
 
+    /// They are made at the call.
+    fn signature_headers(&self) -> Vec<(String, String)> {
+        let headers = self.held.lock().as_ref().map(Held::signature_headers).unwrap_or_default();
+        headers
+            .iter()
+            .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+            .collect()
+    }
+
     fn will_retry(&self, reply: &Reply) -> bool {
         matches!(&*self.held.lock(), Some(Held::Page(page)) if page.will_retry(&reply.0))
     }

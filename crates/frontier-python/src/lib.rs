@@ -18,6 +18,7 @@ mod reply;
 mod request;
 mod robots;
 mod runtime;
+mod settings;
 mod turn;
 mod unsettled;
 
@@ -40,6 +41,7 @@ mod _native {
         reply::Reply,
         request::{leads_inward, normal_url},
         robots::{Rules, Verdict, agent_of, lint},
+        settings::state_and_seeds_of,
         turn::Turn,
         unsettled::Unsettled,
     };

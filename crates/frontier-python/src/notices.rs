@@ -68,6 +68,7 @@ impl Notice {
             Reason::Duplicate => "duplicate",
             Reason::SamePage => "folded",
             Reason::SetAside(_) | Reason::Excluded => "set_aside",
+            Reason::Blocked => "blocked",
             Reason::Refused(_) => "refused",
             _ => "unreachable",
         };

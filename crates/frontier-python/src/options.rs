@@ -14,6 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDelta, PyDict, PyString};
 
 use crate::failure::{exception, invalid};
+use crate::settings;
 
 /// One keyword argument.
 pub(crate) struct Argument<'py> {
@@ -104,10 +105,10 @@ pub(crate) fn state(given: Option<PathBuf>) -> PyResult<Option<State>> {
 
 /// The builder, and the arguments that are not for it.
 fn shared<'py>(
-    agent: &str,
+    mut builder: polite_frontier::Builder,
     options: &Bound<'py, PyDict>,
 ) -> PyResult<(polite_frontier::Builder, Vec<Argument<'py>>)> {
-    let (mut builder, mut others) = (polite_frontier::Frontier::builder(agent), Vec::new());
+    let mut others = Vec::new();
     for it in Argument::all_of(options)? {
         builder = match &*it.name {
             "fallback_agents" => {
@@ -127,6 +128,8 @@ fn shared<'py>(
             "takeover" => builder.takeover(it.duration()?),
             "memory" => builder.memory(it.count()?),
             "create" => builder.create(it.flag()?),
+            "purpose" if it.texts()?.is_empty() => builder.purposes([]),
+            name if settings::AS_FLAGS.contains(&name) => builder,
             _ => {
                 others.push(it);
                 builder
@@ -145,11 +148,12 @@ async fn ask_the_system(host: String, may_look_up: Arc<AtomicBool>) -> Option<Ip
 }
 
 pub(crate) fn frontier(
-    agent: &str,
+    agent: Option<&str>,
     options: &Bound<'_, PyDict>,
     may_look_up: &Arc<AtomicBool>,
 ) -> PyResult<polite_frontier::Builder> {
-    let (builder, others) = shared(agent, options)?;
+    let (flags, file) = settings::read(agent, options)?;
+    let (builder, others) = shared(flags.frontier(&file.sites).map_err(exception)?, options)?;
     others.iter().try_fold(builder, |builder, it| {
         Ok(match &*it.name {
             "max_in_flight" => builder.max_in_flight(it.count()?),
@@ -164,9 +168,10 @@ pub(crate) fn frontier(
     })
 }
 
-pub(crate) fn crawler(agent: &str, options: &Bound<'_, PyDict>) -> PyResult<polite_crawler::Builder> {
-    let (frontier, others) = shared(agent, options)?;
-    others.iter().try_fold(polite_crawler::Crawler::builder(frontier), |builder, it| {
+pub(crate) fn crawler(agent: Option<&str>, options: &Bound<'_, PyDict>) -> PyResult<polite_crawler::Builder> {
+    let (flags, file) = settings::read(agent, options)?;
+    let (frontier, others) = shared(flags.frontier(&file.sites).map_err(exception)?, options)?;
+    others.iter().try_fold(flags.crawler(frontier, &file.sites).map_err(exception)?, |builder, it| {
         Ok(match &*it.name {
             "scope" => builder.scope(it.scope()?),
             "include" => it.texts()?.iter().fold(builder, |builder, pattern| builder.include(pattern)),
@@ -178,6 +183,7 @@ pub(crate) fn crawler(agent: &str, options: &Bound<'_, PyDict>) -> PyResult<poli
             "max_body" => builder.max_body(it.count()?),
             "sitemaps" => builder.sitemaps(it.flag()?),
             "requisites" => builder.requisites(it.flag()?),
+            "text" => builder.text(it.flag()?),
             "links" => builder.links(it.flag()?),
             "concurrency" => builder.concurrency(it.count()?),
             "timeout" => builder.timeout(it.duration()?),

@@ -41,6 +41,7 @@ fn refusal(why: NoTurn) -> PyErr {
     let (kind, come_back_in) = match &why {
         NoTurn::Failed(error) => return exception(error.clone()),
         NoTurn::Denied(_) => ("denied", None),
+        NoTurn::Blocked => ("blocked", None),
         NoTurn::Unreachable(_) => ("unreachable", None),
         NoTurn::Later { come_back_in: Duration::MAX, .. } => ("later", None),
         NoTurn::Later { come_back_in, .. } => ("later", Some(come_back_in.as_secs_f64())),

@@ -24,7 +24,9 @@ OUTCOMES = [
 ]
 
 
-@pytest.mark.parametrize(("program", "outcome"), list(zip(PROGRAMS, OUTCOMES, strict=True)), ids=range(5))
+@pytest.mark.parametrize(
+    ("program", "outcome"), list(zip(PROGRAMS, OUTCOMES, strict=True)), ids=range(len(OUTCOMES))
+)
 def test_a_program_of_the_manual(
     program: str, outcome: tuple[list[str], str], site: MakeSite, tmp_path: Path
 ) -> None:

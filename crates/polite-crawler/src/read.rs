@@ -19,6 +19,8 @@ pub(crate) mod refresh;
 pub(crate) mod relations;
 pub(crate) mod requisites;
 pub(crate) mod sitemap;
+#[cfg(feature = "text")]
+mod slim;
 pub(crate) mod target;
 #[cfg(feature = "text")]
 pub(crate) mod tree_size;

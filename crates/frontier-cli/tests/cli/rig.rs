@@ -157,6 +157,16 @@ impl Rig {
         std::fs::read_to_string(self.0.path().join(name)).unwrap_or_default()
     }
 
+    /// All that the archive in a folder has, decompressed.
+    pub(crate) fn archive(&self, folder: &str) -> Vec<u8> {
+        let mut records = Vec::new();
+        for entry in std::fs::read_dir(self.0.path().join(folder)).unwrap() {
+            let file = std::fs::File::open(entry.unwrap().path()).unwrap();
+            assert!(std::io::copy(&mut flate2::read::MultiGzDecoder::new(file), &mut records).unwrap() > 0);
+        }
+        records
+    }
+
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         std::fs::write(self.0.path().join(name), content).unwrap();
     }

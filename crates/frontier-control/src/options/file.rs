@@ -81,9 +81,10 @@ fn find<'a>(key: &Spanned<impl AsRef<str>>, commands: &'a [Command]) -> Result<&
     let written = key.get_ref().as_ref();
     let name = written.trim().to_ascii_lowercase().replace('_', "-");
     let args = commands.iter().flat_map(Command::get_arguments);
-    let mut keys = args.filter_map(|arg| Some((flag_of(arg).filter(|flag| !NO_KEYS.contains(flag))?, arg)));
-    let all = keys.clone().map(|(flag, _)| flag).chain((commands.len() > 1).then_some("site"));
-    keys.find(|(flag, _)| *flag == name).map(|(_, arg)| arg).ok_or_else(|| {
+    let keys: Vec<_> =
+        args.filter_map(|arg| Some((flag_of(arg).filter(|flag| !NO_KEYS.contains(flag))?, arg))).collect();
+    let all = keys.iter().map(|&(flag, _)| flag).chain((commands.len() > 1).then_some("site"));
+    keys.iter().find(|(flag, _)| *flag == name).map(|&(_, arg)| arg).ok_or_else(|| {
         let name = &name[..name.floor_char_boundary(100)];
         let nearest = all.min_by_key(|flag| strsim::damerau_levenshtein(flag, name)).unwrap_or_default();
         Mistake(key.span(), format!("there is no key {name:?} here; the nearest is {nearest:?}"))

@@ -22,7 +22,7 @@ from ._errors import (
 from ._frontier import Frontier
 from ._lease import Lease, Response, Unsettled
 from ._native import VERSION as _VERSION
-from ._page import Link, Page
+from ._page import Link, Page, Usage
 from ._reports import Added, Explanation, HostReport, Stats, UrlReport
 from ._request import Request
 
@@ -49,6 +49,7 @@ __all__ = [
     "Stats",
     "Unsettled",
     "UrlReport",
+    "Usage",
     "crawl",
     "robots",
 ]

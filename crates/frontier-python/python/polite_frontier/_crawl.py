@@ -23,7 +23,11 @@ Seed: TypeAlias = str | Mapping[str, Any]
 
 
 def crawl(
-    seeds: Seed | Iterable[Seed] = (), *, agent: str, state: State = None, **options: Unpack[CrawlOptions]
+    seeds: Seed | Iterable[Seed] = (),
+    *,
+    agent: str | None = None,
+    state: State = None,
+    **options: Unpack[CrawlOptions],
 ) -> Crawl:
     """Crawls from the seeds as `frontier crawl` does, and yields each page.
 
@@ -33,20 +37,25 @@ def crawl(
         seeds: URLs, or rows: dicts that JSON can hold, with the key "url" and perhaps "priority". Each row
             comes back as the `row` of exactly one page. Only a URL that is given by itself is trusted as a
             seed on the command line is: it may be a private address, and gets `headers` and its credentials.
-        agent: The crawler's name in robots.txt and in its `User-Agent`, such as "mybot".
+        agent: The crawler's name in robots.txt and in its `User-Agent`, such as "mybot". It may come from
+            the `config` file, as may `state` and more seeds.
         state: A folder, a postgres:// URL, or None for memory. The same call resumes a saved crawl.
         **options: Such as `scope`, `max_depth` and `delay`; `docs/python.md` lists them.
     """
     given: dict[str, object] = dict(options)
     if isinstance(headers := given.get("headers"), Mapping):
         given["headers"] = list(headers.items())
+    trusted = [seeds] if isinstance(seeds, str) else []
+    if config := options.get("config"):
+        state_of_the_file, urls = _native.state_and_seeds_of(config)
+        state, trusted = state_of_the_file if state is None else state, trusted + urls
     crawler, frontier = wait(_native.open_crawler(agent, state, given))
     _forks.guard(state)
     started = Crawl(crawler, Frontier._around(frontier))
     try:
-        if isinstance(seeds, str):
-            wait(crawler.seed(seeds))
-        else:
+        if trusted:
+            wait(crawler.seed(trusted))
+        if not isinstance(seeds, str):
             _add(crawler, [seeds] if isinstance(seeds, Mapping) else seeds)
     except BaseException:
         started.close()

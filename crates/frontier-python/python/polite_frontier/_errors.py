@@ -22,12 +22,15 @@ class NoTurnError(FrontierError):
     """`Frontier.turn` has given no lease.
 
     Attributes:
-        kind: "denied" by robots.txt, "refused" as a URL, "unreachable", or to be asked for again "later".
+        kind: "denied" by robots.txt, "blocked", "refused" as a URL, "unreachable", or to be asked for "later".
         come_back_in: For "later", how long until that is worth it, unless it is up to an operator.
     """
 
     def __init__(
-        self, message: str, kind: Literal["denied", "refused", "unreachable", "later"], seconds: float | None
+        self,
+        message: str,
+        kind: Literal["denied", "blocked", "refused", "unreachable", "later"],
+        seconds: float | None,
     ) -> None:
         super().__init__(message, kind, seconds)
         self.kind = kind

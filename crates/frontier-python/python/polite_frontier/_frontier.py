@@ -46,7 +46,11 @@ class Frontier:
             time is a `timedelta` or a number of seconds.
     """
 
-    def __init__(self, agent: str, state: State = None, **options: Unpack[FrontierOptions]) -> None:
+    def __init__(
+        self, agent: str | None = None, state: State = None, **options: Unpack[FrontierOptions]
+    ) -> None:
+        if state is None and (config := options.get("config")):
+            state, _ = _native.state_and_seeds_of(config)
         self._hold(wait(_native.open_frontier(agent, state, options)))
         _forks.guard(state)
 

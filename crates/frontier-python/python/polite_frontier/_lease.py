@@ -103,8 +103,8 @@ class Lease:
 
     @property
     def headers(self) -> dict[str, str]:
-        """The headers that make a revisit conditional. On a first visit there are none."""
-        return dict(self._inner.headers)
+        """The headers to send: those that make a revisit conditional, and a signature if there is a key."""
+        return dict(self._inner.headers + self._inner.signature_headers())
 
     def links(self, response: AnyResponse) -> list[str]:
         """The absolute URLs that an HTML page links to, less those that `nofollow` binds."""

@@ -8,10 +8,18 @@ from datetime import timedelta
 from typing import Literal, TypeAlias, TypedDict
 
 Duration: TypeAlias = timedelta | float
-State: TypeAlias = str | os.PathLike[str] | None
+Path: TypeAlias = str | os.PathLike[str]
+State: TypeAlias = Path | None
+Purpose: TypeAlias = Literal["search", "ai-input", "ai-train"]
 
 
 class _Politeness(TypedDict, total=False):
+    config: Path | None
+    blocklist: Path | None
+    purpose: Purpose | Sequence[Purpose] | None
+    signing_key: Path | None
+    key_directory: str | None
+    signature_agent: Literal["string", "dictionary"] | None
     fallback_agents: Sequence[str] | None
     delay: Duration | None
     slowdown: float | None
@@ -46,6 +54,10 @@ class CrawlOptions(_Politeness, total=False):
     max_body: int | None
     sitemaps: bool | None
     requisites: bool | None
+    text: bool | None
+    files: Path | None
+    files_type: Sequence[str] | None
+    max_file: int | None
     links: bool | None
     concurrency: int | None
     timeout: Duration | None

@@ -61,7 +61,7 @@ class HostReport(_Counts):
     """One host name: its URLs by fate, and its pace.
 
     Attributes:
-        delay_source: Whose wish the delay is: "own", "slow_host", "robots" or "operator".
+        delay_source: Whose wish the delay is: "own", "slow_host", "robots", "site" or "operator".
         hold: What holds it back, such as "delay", "retry_after", "embargo" or "operator".
         next_fetch: When its next page may be fetched, or None if that depends on more than time.
     """

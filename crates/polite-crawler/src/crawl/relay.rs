@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::channel::oneshot;
 use http::{Method, Request, Response};
 use hyper::body::Incoming;
@@ -146,7 +147,7 @@ impl Relay {
     }
 
     /// Makes a request of our own, such as one for a robots.txt.
-    async fn visit(&self, lease: Lease) {
+    fn visit(&self, lease: Lease) -> impl Future<Output = ()> + use<> {
         let shared = self.0.clone();
         let visit = async move {
             let visit = Visit::new(lease, shared.visitor.budget.claim(), Arc::default());
@@ -155,7 +156,7 @@ impl Relay {
             visit.finish().await?;
             written.map_err(Error::Output)
         };
-        let _ = self.spawn(Box::pin(visit)).await;
+        self.spawn(Box::pin(visit)).map(drop)
     }
 
     async fn exchange(

@@ -174,8 +174,10 @@ mod tests {
             request_headers,
             address: None,
             response,
-            spooled: None, received: 0, is_resumed: false,
-raw_body: "page".into(),
+            spooled: None,
+            received: 0,
+            is_resumed: false,
+            raw_body: "page".into(),
             ending: Ending::Whole,
         };
         Record { exchange: Some(Box::new(exchange)), ..Record::new("http://h/", 0, Provenance::of(&[])) }

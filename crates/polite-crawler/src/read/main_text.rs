@@ -1,23 +1,26 @@
-//! A page's main content as Markdown. trafilatura finds an article in it, and htmd writes the Markdown.
+//! A page's main content as Markdown. libreadability finds an article in it, and htmd writes the Markdown.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use htmd::options::{BulletListMarker, Options as Style};
 use scraper::{ElementRef, Html, Node, Selector};
-use trafilatura::{ExtractResult, HtmlDateMode, Options};
+
 use url::Url;
 
 use super::markup::{Syntax, Token, Tokens};
 use super::page_text::MainText;
+use super::slim::slim;
 use super::tree_size::is_affordable;
 
 /// What surrounds the content of a page that is no article.
-const FURNITURE: &str = "head, script, style, template, noscript, svg, iframe, nav, dialog, button, select, textarea, [hidden], \
+const FURNITURE: &str = "head, script, style, noscript, dialog, button, textarea, [hidden], \
     body > header, body > footer, body > aside, body > div > header, body > div > footer, body > div > aside, [role=navigation], \
     [role=banner], [role=contentinfo], [role=complementary], [role=search], [role=dialog], #header, #footer, #sidebar, #nav, #menu, \
     .navheader, .navfooter, .headerlink";
-const MAIN: &str = "main, [role=main]";
+
+/// In bytes.
+const LONGEST_FIELD: usize = 500;
 /// The kinds of schema.org that are articles, and those that hold several things of equal worth.
 const ARTICLES: [&str; 3] = ["Article\"", "BlogPosting\"", "articleBody"];
 const COLLECTIONS: [&str; 4] = ["DiscussionForumPosting", "QAPage", "TechArticle", "CollectionPage"];
@@ -26,16 +29,20 @@ const COLLECTIONS: [&str; 4] = ["DiscussionForumPosting", "QAPage", "TechArticle
 #[derive(Default)]
 struct Claims {
     language: Option<String>,
+    author: Option<String>,
+    published: Option<String>,
     is_an_article: bool,
 }
 
 impl Claims {
     fn of(html: &str) -> Self {
-        let (mut claims, mut has_a_time) = (Self::default(), false);
+        let mut claims = Self::default();
         for (token, _) in Tokens::new(html.as_bytes(), Syntax::Html) {
             let Token::Start(tag) = token else { continue };
             let text = |name| {
-                tag.attribute(name).map(|value| String::from_utf8_lossy(value.trim_ascii()).into_owned())
+                tag.attribute(name).map(|value| {
+                    htmlize::unescape_attribute(String::from_utf8_lossy(value.trim_ascii())).into_owned()
+                })
             };
             if tag.is("html") {
                 claims.language = claims.language.or(text("lang")).or(text("xml:lang"));
@@ -50,7 +57,8 @@ impl Claims {
                         claims.is_an_article |=
                             text("content").is_some_and(|kind| kind.to_ascii_lowercase().contains("article"))
                     }
-                    "article:published_time" => has_a_time = true,
+                    "article:published_time" => claims.published = text("content"),
+                    "author" => claims.author = text("content"),
                     "content-language" => claims.language = claims.language.or(text("content")),
                     _ => {}
                 }
@@ -59,60 +67,52 @@ impl Claims {
             }
         }
         let names_any = |kinds: &[&str]| kinds.iter().any(|kind| html.contains(kind));
-        claims.is_an_article =
-            (claims.is_an_article || has_a_time || names_any(&ARTICLES)) && !names_any(&COLLECTIONS);
+        claims.is_an_article = (claims.is_an_article || claims.published.is_some() || names_any(&ARTICLES))
+            && !names_any(&COLLECTIONS);
         claims
     }
 }
 
-fn selector(list: &str) -> Option<Selector> {
-    Selector::parse(list).ok()
+fn has_text(element: &ElementRef<'_>) -> bool {
+    element.text().any(|text| !text.trim().is_empty())
 }
 
-fn words(element: ElementRef<'_>) -> usize {
-    element.text().flat_map(str::split_whitespace).count()
+fn without_furniture(page: &mut Html) -> Option<()> {
+    static SELECTOR: LazyLock<Option<Selector>> = LazyLock::new(|| Selector::parse(FURNITURE).ok());
+    let places: Vec<_> = page.select(SELECTOR.as_ref()?).map(|element| element.id()).collect();
+    places.into_iter().try_for_each(|place| page.tree.get_mut(place).map(|mut node| node.detach()))
 }
 
-/// All of a page but its furniture.
-struct WholePage {
-    html: String,
-    words: usize,
-    /// The page has marked this as its main part.
-    is_marked: bool,
-}
-
-impl WholePage {
-    fn of(html: &str, base: &Url) -> Option<Self> {
-        static SELECTORS: LazyLock<Option<[Selector; 3]>> =
-            LazyLock::new(|| Some([selector(FURNITURE)?, selector(MAIN)?, selector("a[href], img[src]")?]));
-        let ([furniture, main, linking], mut page) = (SELECTORS.as_ref()?, Html::parse_document(html));
-        let places =
-            |page: &Html, selector| page.select(selector).map(|element| element.id()).collect::<Vec<_>>();
-        for place in places(&page, furniture) {
-            page.tree.get_mut(place)?.detach();
-        }
-        for place in places(&page, linking) {
-            let mut node = page.tree.get_mut(place)?;
-            let Node::Element(element) = node.value() else { continue };
-            for (_, value) in
-                element.attrs.iter_mut().filter(|(name, _)| ["href", "src"].contains(&&*name.local))
-            {
-                *value = base
-                    .join(value)
-                    .ok()
-                    .filter(|url| !["data", "javascript"].contains(&url.scheme()))
-                    .map(String::from)
-                    .unwrap_or_default()
-                    .into();
-            }
-        }
-        let marked = page.root_element().select(main).next().filter(|&main| words(main) > 0);
-        let content = marked.unwrap_or(page.root_element());
-        Some(Self { html: content.html(), words: words(content), is_marked: marked.is_some() })
+fn make_links_absolute(page: &mut Html, base: &Url) {
+    let elements = page
+        .tree
+        .values_mut()
+        .filter_map(|node| if let Node::Element(element) = node { Some(element) } else { None });
+    for (_, value) in elements
+        .flat_map(|element| &mut element.attrs)
+        .filter(|(name, _)| ["href", "src"].contains(&&*name.local))
+    {
+        let target = base.join(value).ok().filter(|url| !["data", "javascript"].contains(&url.scheme()));
+        *value = target.map(String::from).unwrap_or_default().into();
     }
 }
 
-fn markdown(html: &str) -> Option<String> {
+/// All that a page marks as its main part, or else all but its furniture.
+fn whole_content(html: &str, base: &Url) -> Option<String> {
+    let mut page = Html::parse_document(html);
+    without_furniture(&mut page)?;
+    make_links_absolute(&mut page, base);
+    let only = |list: &str| {
+        let selector = Selector::parse(list).ok()?;
+        let mut found = page.root_element().select(&selector).filter(has_text);
+        found.next().filter(|_| found.next().is_none())
+    };
+    let length = |element: &ElementRef<'_>| element.text().map(|text| text.trim().len()).sum::<usize>();
+    let main = only("main, [role=main]").unwrap_or(page.root_element());
+    Some(only("article").filter(|article| 2 * length(article) > length(&main)).unwrap_or(main).html())
+}
+
+fn markdown(html: &str, left_out: Vec<&str>) -> Option<String> {
     let style = Style {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
@@ -121,28 +121,28 @@ fn markdown(html: &str) -> Option<String> {
         bare_pre_as_code_block: true,
         ..Style::default()
     };
-    htmd::HtmlToMarkdown::builder().options(style).build().convert(html).ok()
+    htmd::HtmlToMarkdown::builder().options(style).skip_tags(left_out).build().convert(html).ok()
 }
 
-fn find_article(html: &str, base: &Url) -> Option<ExtractResult> {
-    let options = Options::default().with_links(true).with_url(base.clone()).with_exclude_comments(true);
-    trafilatura::extract(html, &options.with_html_date_mode(HtmlDateMode::Fast)).ok()
-}
-
-fn extract(html: &str, base: &Url, claims: &Claims) -> Option<MainText> {
-    let article = find_article(html, base);
+fn extract(html: &str, base: &Url, claims: Claims) -> Option<MainText> {
     // A manual, a thread or a list has no one article, and an extractor would keep only a part of it.
-    let whole = (!claims.is_an_article || article.is_none()).then(|| WholePage::of(html, base)).flatten();
-    let content = match (&whole, &article) {
-        (Some(whole), _) => &whole.html,
-        (None, article) => &article.as_ref()?.content_html,
+    let article =
+        claims.is_an_article.then(|| libreadability::extract(html, Some(base.as_str())).ok()).flatten();
+    let (markdown, author, published) = match article
+        .filter(|article| !article.text_content.trim().is_empty())
+    {
+        Some(it) => (markdown(&it.content, vec!["figcaption"])?, Some(it.byline), Some(it.published_time)),
+        None => (markdown(&whole_content(html, base)?, Vec::new())?, None, None),
     };
-    let stated = article.as_ref().map(|article| &article.metadata);
+    let stated = |values: [Option<String>; 2]| {
+        values.into_iter().flatten().find(|value| (1..=LONGEST_FIELD).contains(&value.len()))
+    };
+    let day = |time: String| Some(time.get(..10)?.parse::<jiff::civil::Date>().ok()?.to_string());
     Some(MainText {
-        markdown: markdown(content)?,
-        language: None,
-        author: stated.map(|stated| stated.author.clone()).filter(|author| !author.is_empty()),
-        published: stated.and_then(|stated| stated.date).map(|date| date.to_string()),
+        markdown,
+        language: stated([claims.language, None]),
+        author: stated([claims.author, author]),
+        published: stated([claims.published, published].map(|time| day(time?))),
     })
 }
 
@@ -150,11 +150,10 @@ impl MainText {
     /// Reads a page whose links are relative to `base`. `None` if it is too large or too deeply nested to be made into
     /// a tree: over 200,000 elements, or 256 within each other.
     pub fn of(html: &str, base: &Url) -> Option<Self> {
-        let claims = Claims::of(html);
+        let (claims, html) = (Claims::of(html), slim(html));
         // A fault in a library must cost no more than the formatting of one page.
-        let text = is_affordable(html.as_bytes())
-            .then(|| catch_unwind(AssertUnwindSafe(|| extract(html, base, &claims))))?
-            .ok()??;
-        Some(Self { language: claims.language.filter(|language| (1..=64).contains(&language.len())), ..text })
+        is_affordable(html.as_bytes())
+            .then(|| catch_unwind(AssertUnwindSafe(|| extract(&html, base, claims))))?
+            .ok()?
     }
 }

@@ -48,16 +48,10 @@ struct OpenElements<'a> {
 
 impl<'a> OpenElements<'a> {
     fn open(&mut self, tag: Tag<'a>) {
-        let is_a_whole_drawing = tag.closes_itself()
-            && ["path", "circle", "rect", "line", "polygon", "polyline", "ellipse", "stop", "use"]
-                .iter()
-                .any(|name| tag.is(name))
-            && self.tags.last().is_some_and(|parent| is_one_of(*parent, &["svg", "g", "symbol", "defs"]))
-            && self.tags.iter().any(|open| open.is("svg"));
         if tag.is("a") {
             self.close(tag);
         }
-        if !is_one_of(tag, &UNNESTED) && !is_a_whole_drawing {
+        if !is_one_of(tag, &UNNESTED) {
             self.formatting += usize::from(is_one_of(tag, &FORMATTING));
             self.tags.push(tag);
         }

@@ -44,6 +44,11 @@ None => format!("the {} patterns are too many to compile; a --blocklist takes mi
     }
 }
 
+/// Fails unless this is a regular expression that [`include`](crate::Builder::include) and [`exclude`](crate::Builder::exclude) take.
+pub fn check_pattern(pattern: &str) -> Result<()> {
+    Patterns::new(&[pattern.to_owned()]).map(drop)
+}
+
 fn other_spellings(url: &str) -> Vec<String> {
     let may_have_others =
         url.contains(['%', '@', '#']) || ["xn--", "./", ".:"].iter().any(|it| url.contains(it));
@@ -118,9 +123,4 @@ mod tests {
             assert_eq!(patterns.find_a_match_in(url.as_str()), is_match, "{pattern} {url}");
         }
     }
-}
-
-/// Fails unless this is a regular expression that [`include`](crate::Builder::include) and [`exclude`](crate::Builder::exclude) take.
-pub fn check_pattern(pattern: &str) -> Result<()> {
-    Patterns::new(&[pattern.to_owned()]).map(drop)
 }

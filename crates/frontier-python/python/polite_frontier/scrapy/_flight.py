@@ -53,6 +53,11 @@ class Flight:
         """Itself or its parent, whichever has come out of the queue."""
         return self if self.record else self.parent
 
+    def send(self, request: Request) -> None:
+        """Notes that `request` goes to the network now, and signs it if there is a key."""
+        self.is_sent = True
+        request.headers.update(self.lease.signature_headers() if self.lease else ())
+
     def hold(self, lease: Lease, *, is_turn: bool) -> None:
         self.lease, self.leased_url, self.is_turn = lease, self.request.url, is_turn
         self.is_sent, self.reply, self.since = False, None, time.monotonic()

@@ -74,7 +74,7 @@ class Flights:
             self._end_request(flight)
         if flight.lease is None:
             self._hold(flight, await self._turns.wait(request), is_turn=True)
-        flight.is_sent = True
+        flight.send(request)
 
     def after_sending(self, request: Request, outcome: Response | Exception) -> None:
         """It is also told of what a middleware has answered, such as the cache."""

@@ -87,7 +87,7 @@ class RobotsFetches:
         is_a_hop = lease.url != lease.robots_url
         if is_a_hop and await self._run.calls.result(leads_inward(lease.robots_url, lease.url, may_look_up)):
             raise IgnoreRequest("A public site's robots.txt redirects to a private address")
-        flight.is_sent = True
+        flight.send(request)
 
     def after_sending(self, request: Request, outcome: Response | Exception) -> None:
         flight = self._flights.get(request.meta[NUMBER])

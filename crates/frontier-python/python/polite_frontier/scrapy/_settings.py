@@ -26,6 +26,8 @@ LEASE_TIME = timedelta(days=30)
 # The add-on says which try is the last.
 MOST_TRIES = 255
 OWN_FOLDER = "scrapy"
+# Each of these options of the frontier has a setting of its name.
+PASSED_ON = ("config", "blocklist", "purpose", "signing_key", "key_directory", "signature_agent")
 
 
 def is_set(settings: BaseSettings, name: str) -> bool:
@@ -52,6 +54,9 @@ def open_frontier(settings: BaseSettings, spider_name: str) -> Opened:
         "lease_time": LEASE_TIME,
         "resolve_hosts": _lookups.are_wanted(settings),
     }
+    options |= {name: settings.get(f"POLITE_FRONTIER_{name.upper()}") for name in PASSED_ON}
+    if options["config"] and not is_set(settings, "DOWNLOAD_DELAY"):
+        del options["delay"]
     frontier = wait(_native.open_frontier(agent, state, options))
     _forks.guard(state)
     if max_wait < math.inf:
@@ -59,7 +64,8 @@ def open_frontier(settings: BaseSettings, spider_name: str) -> Opened:
         frontier.seal()
     # A database's URL may hold a password.
     place = "the database" if frontier.is_cluster else state or "memory"
-    logger.info("Crawling as %r with a delay of at least %g s, and the state in %s", agent, delay, place)
+    pace = f"a delay of at least {delay:g} s" if "delay" in options else "the pace of the settings file"
+    logger.info("Crawling as %r with %s, and the state in %s", agent, pace, place)
     if state is None:
         return Opened(frontier, None, is_new=True)
     # A database has no folder, so each process keeps its own files with its job or its project.
