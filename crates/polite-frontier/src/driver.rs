@@ -1,4 +1,10 @@
 //! Joins the scheduler to tokio and a store. One task does it all, with no task or timer per host.
+//!
+//! Changes are made in memory at once and gathered into one commit, which lingers while other requests are in flight or
+//! the last commit's callers are not yet back: for up to 2 ms, or up to 16 ms when many leases are out.
+//!
+//! Questions do not hold up the crawl. `explain` reads chunks in its caller's task. `stats` keeps figures for blocks
+//! of 64 hosts, and looks again only at blocks that have changed.
 
 mod alone;
 pub(crate) mod blocking;

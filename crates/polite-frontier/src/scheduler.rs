@@ -3,6 +3,33 @@
 //!
 //! This file only holds the parts. Each module in `events` passes one kind of event to the parts that it concerns,
 //! and `docs/architecture.md` says which part owns each invariant.
+//!
+//! # Invariants
+//!
+//! Each part has a `check_invariants`, which the simulator calls after every step.
+//! Paths are under this folder, except the last three.
+//!
+//! | invariant | owner |
+//! |---|---|
+//! | A change to a host is journaled, and does the same live and in a replay. | `host/edit.rs`, through `Host::apply` |
+//! | After a change, a host is where its plan says. | `hosts/table.rs` |
+//! | A page is planned only under current rules, after the rest, and outside an embargo. | `host/plan.rs` |
+//! | A page is leased only if those rules allow it. | `host/gate.rs` |
+//! | A rest starts when a request ends. | `host/pace.rs` |
+//! | A URL is in exactly one lane, no lane is empty, and a page counts once. | `host/queue.rs` |
+//! | A host is at most 4 outcomes ahead of the store, and a new pause or copy is saved before its next grant. | `host/edit.rs` |
+//! | A host is in exactly one place. | `dispatch/ready.rs` |
+//! | A domain stands in a line once, however many hosts it has. | `dispatch/line.rs` |
+//! | Slots are never overdrawn, and no health or domain takes them all. | `dispatch/limits.rs` |
+//! | Room at an address implies that nobody waits for it. | `dispatch/addresses.rs` |
+//! | A host has at most one lease. | `dispatch/leases.rs` |
+//! | The figures equal a count of every host. | `hosts/census.rs` |
+//! | The journal is kept back to the oldest change that no checkpoint holds. | `journal.rs` |
+//! | A host is either in memory or counted in its partition's cold record. | `partition/table.rs` |
+//! | Every host in memory is in a partition that this node owns. | `partition/ownership.rs` |
+//! | A commit is acknowledged only once it is synced, and then the head that covers it. | `store/log.rs` |
+//! | The caller's outputs are synced before each commit. | `driver/writer.rs` |
+//! | Only these types are serialised, and those of format 1 never change. | `format/` |
 
 pub(crate) mod change_rate;
 pub(crate) mod dispatch;
@@ -21,6 +48,7 @@ pub(crate) mod pauses;
 pub(crate) mod reads;
 pub(crate) mod reply;
 pub(crate) mod report;
+pub(crate) mod round;
 pub(crate) mod rules_cache;
 pub(crate) mod settings;
 pub(crate) mod turns;

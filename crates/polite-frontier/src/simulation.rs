@@ -2,6 +2,18 @@
 //!
 //! `SEEDS=17 cargo test -p polite-frontier --lib simulation` replays one seed with a trace, and `SEEDS=0..100000`
 //! runs a range. `NODES=100` sets the size of the cluster.
+//!
+//! It runs the real frontier, driver and records through up to 45 days of outages, rule changes, redirects, 429s,
+//! slow replies, dropped, released and late leases, refusals, page limits, `Clean-param`, restarts, crashes, failed
+//! writes and clock jumps. Its disk is the real log, on files that lose and tear what was not synced. Every 300th world has 250 hosts, and every other
+//! has so little memory that hosts leave it, in a cluster too. Clusters also get freezes, lost connections and skewed
+//! clocks, over a model of the database that passes the same tests as PostgreSQL.
+//!
+//! The checker shares no logic with the scheduler. It sees what servers would see and what was acknowledged. One
+//! test breaks each promise in turn, by a fault between the frontier and the world, and requires that it is caught.
+//!
+//! Other worlds check progress. They are short of slots or of rate, and full of hosts that hang, fail and multiply.
+//! Each healthy host must be served within the stated bound.
 
 mod audit;
 mod checker;

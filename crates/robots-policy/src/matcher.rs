@@ -1,4 +1,9 @@
 //! Finds the longest matching rule without trying them all.
+//!
+//! Plain rules are sorted, so the longest matching prefix is found by binary search. Each wildcard rule keeps a
+//! digest of the pairs of adjacent bytes that it needs, which rejects most with one AND, and a large file is
+//! indexed by those pairs. No match backtracks. A check that grows costly switches to bit sets, which bounds it
+//! at the rules' bytes times the URL's bytes over 64 word operations.
 
 mod prefixes;
 mod rule;

@@ -1,4 +1,12 @@
 //! One node of a cluster: it keeps its claim, takes on and gives up partitions, and reads its inbox.
+//!
+//! Hosts fall into 1,024 partitions by domain, and each node claims an equal share. It renews its claim four times
+//! a second. Its number is its epoch: once it is evicted, no commit under that number is accepted. Each call is a
+//! single statement, so a frozen node holds no lock.
+//!
+//! Links, robots.txt hops and an operator's orders for another node's partition go to that partition's inbox in
+//! the same transaction, and arrive at that node's next renewal. A node ends when the whole crawl has nothing in flight, nothing
+//! in an inbox, and nothing to fetch within `--max-wait`.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -2,6 +2,16 @@
 //!
 //! [`state::Host`] holds the parts, and changes only by `apply`, both live and when the journal is replayed.
 //! Live changes go through an [`edit::Edit`], which journals them. The other modules each answer one event.
+//!
+//! A host has a lane for each origin and priority, some for not-before times, one for each final fate, and one for
+//! robots hops. A URL stays at the front of its lane while it is leased, so a grant writes nothing and a crash needs
+//! no undoing. A hop is queued on its *target* host, and waits for no other, so two sites that redirect to each other cannot deadlock.
+//!
+//! An entry can be reached only at the front of its lane. So news about a URL that is filed already, such as a better rank,
+//! is noted beside its fingerprint, and a sweep then moves it. An exclusion is applied by the same sweep.
+//!
+//! governor enforces the delay. It cannot be asked without taking a cell, so the cell is taken as of the moment
+//! that a fetch ends, and the time in its next refusal goes into the timer queue and the store.
 
 pub(crate) mod barren;
 pub(crate) mod duplicates;

@@ -2,6 +2,19 @@
 //!
 //! A commit appends changes to the journal. A [`checkpoint`] later moves a host's changes into records of its own, and
 //! [`recovery`] rebuilds hosts from both.
+//!
+//! A commit appends its changes to the journal, and writes little else. When the queues near their memory
+//! budget, or the journal is over three times their size, or over that budget in a crawl with a working set, changed hosts are **checkpointed**, up to 256 in a
+//! commit: their new entries become chunks, and their fingerprints and record are written. The partition with the
+//! oldest change goes first, since that gives each host the longest to fill a chunk and lets the journal be
+//! deleted from the front. Its hosts go together, so that neighbouring keys are written once. A clean stop
+//! checkpoints a long journal away.
+//!
+//! Opening reads the records and fingerprints of the hosts that were in memory, and replays the journal. Chunks and rules are read
+//! when a host needs them. A large crawl makes all its hosts cold at a clean stop, so it opens at once,
+//! and reads each partition when that is due or is asked about.
+//!
+//! Finished URLs stay in chunks, for `explain` and revisits, until their host is forgotten.
 
 mod backlog;
 pub(crate) mod checkpoint;

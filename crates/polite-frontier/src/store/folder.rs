@@ -1,4 +1,15 @@
 //! A crawl in a folder. `docs/storage.md` says what is in it, and why.
+//!
+//! A commit has two syncs: of its segment, and then of `HEAD`. So a log that ends before its head says was cut, which is an
+//! error. One that ends in part of a commit past its head was torn by a crash, and that part is dropped.
+//!
+//! The index has a checkpoint after every 16,384 changes or 8 segments, with its place in the log and a digest of all its entries.
+//! After a clean stop it is used if its files have the checksum that `HEAD` got then. After a crash it is used if its entries have
+//! that digest, and only the log after the checkpoint is read. Otherwise it is built again from the whole log, and so it is after
+//! any crash of a log under 16 MiB. With under 32 MiB of disk free it is built in memory.
+//!
+//! Once the log is one and a half times its live records, its oldest segment is copied to the end and deleted. So the space
+//! that `forget` frees goes back to the system.
 
 pub(crate) mod contents;
 pub(crate) mod failure;

@@ -1,4 +1,19 @@
 //! Commits, appended to numbered segments and synced. It is all that a state folder needs: the rest can be rebuilt.
+//!
+//! # Why files of our own
+//!
+//! A maintained engine would be less code to own, but none that we tried can say what damage cost. Each layout wrote 200 MB
+//! of records of 2 to 8 KB, with a sync for every 20. Then, in 200 trials on a store of 1,000 such records, one 4 KiB block
+//! was zeroed.
+//!
+//! | layout | time | disk | with a block zeroed |
+//! |---|---|---|---|
+//! | a plain log and its head | 1.5 s | 191 MiB | mended or reported |
+//! | redb 3 | 3.8 s | 261 MiB | 111 panics, 79 errors or wrong values, 10 whole |
+//! | fjall 3 | 1.8 s | 257 MiB | 141 silent losses, most of over a tenth; 58 would not open; 1 whole |
+//!
+//! A store of that size is all in fjall's journal, as the latest commits of any crawl would be. sled alone also panics or
+//! loses records in silence. So it holds what can be built again, and the log holds what cannot.
 
 pub(crate) mod files;
 pub(crate) mod frame;

@@ -9,7 +9,6 @@ use crate::format::current::{LaneKey, Lineage};
 use crate::scheduler::Scheduler;
 use crate::scheduler::dispatch::leases::{GRACE_OF_A_RECALL, Lease, LeaseId};
 use crate::scheduler::dispatch::seat::Place;
-use crate::scheduler::grant::{Reached, Round, Served};
 use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::hops::{Answered, Bypassed};
 use crate::scheduler::host::id::HostId;
@@ -19,6 +18,7 @@ use crate::scheduler::hosts::table::Wiring;
 use crate::scheduler::lease_report::Report;
 use crate::scheduler::pauses::CausedPause;
 use crate::scheduler::reply::{Fault, Reply};
+use crate::scheduler::round::{Reached, Round, Served};
 
 impl Scheduler {
     pub(crate) fn serve(&mut self, now: Timestamp) -> Served {

@@ -5,6 +5,18 @@
 //! *barren* when it has wasted a little and the whole host a lot. Its URLs are then set aside, with no request.
 //!
 //! All of this is kept as marks among the host's seen URLs, so it is saved with them.
+//!
+//! A page whose digest the host has given before is a **repeat**. A **branch** is all that hangs from one new page by way
+//! of repeats.
+//!
+//! | a page that hangs from a repeat | its branch's waste |
+//! |---|---|
+//! | is new | goes back to 0 |
+//! | is a repeat, with new links | grows by 1, and by 1 for each of up to 4 of them |
+//! | is a repeat, with none | grows by 1 if 8 or more repeats are above it |
+//!
+//! A branch is **barren** once it has wasted 40 and the host's branches 1,500 together. Its URLs are then set aside, but
+//! for 4 at each of its first 4 levels. If one of those is new, the branch is brought back.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

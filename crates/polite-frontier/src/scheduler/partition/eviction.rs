@@ -4,6 +4,13 @@
 //! up its busy hosts too, and so partitions take turns. A domain's hosts go or stay together, since they share limits.
 //!
 //! Before the crawl begins, hosts also leave rather than be written again and again with a few URLs each.
+//!
+//! Some things stay in memory whatever the budget:
+//!
+//! - while the crawl runs, a host of over 65,536 URLs, though not its seen URLs;
+//! - the hosts of a partition that has over 65,536 and over a quarter of the hosts' share, as one farm of subdomains may;
+//!   `max_hosts_per_domain` keeps them from being fetched;
+//! - the 192 newest chunks and rules, so that each is used before it is dropped.
 
 use std::collections::VecDeque;
 use std::time::Duration;

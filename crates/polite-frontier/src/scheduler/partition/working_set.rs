@@ -4,6 +4,10 @@
 //! asked for its robots.txt and one page, and be written out again. So once enough hosts are *busy*, in line for a request
 //! or making one, links to new hosts wait in their partitions' inboxes. The hosts in memory are then the *working set*. It
 //! grows whenever too few are busy, and otherwise each partition that has its turn displaces as many hosts as it brings.
+//!
+//! A crawl that follows links keeps a smaller *working set*. Once about 2,000 hosts are making a request or are ready to, links to new
+//! hosts wait on disk, and each host in memory stays for about 32 requests before others have their turn. That number of hosts
+//! grows with the budget. Redirects and links with a priority above 0 do not start this, but wait like any other once it has begun.
 
 use std::time::Duration;
 
