@@ -130,7 +130,7 @@ def test_a_robots_txt_without_its_body_is_not_taken_to_allow_everything() -> Non
 
 
 def test_an_operator_can_steer_a_host() -> None:
-    with Frontier("testbot", delay=0) as frontier:
+    with Frontier("testbot", delay=0, max_wait=1) as frontier:
         frontier.add(["http://a.example/", "http://b.example/"])
         frontier.pause("a.example")
         frontier.pause("b.example", timedelta(hours=2))

@@ -54,7 +54,7 @@ def test_a_queued_redirect_holds_no_secret_that_a_middleware_adds(
     settings = {
         "HTTPAUTH_USER": "ann",
         "HTTPAUTH_PASS": "pw",
-        "HTTPAUTH_DOMAIN": web.host,
+        "HTTPAUTH_DOMAIN": web.url.removeprefix("http://"),
         "JOBDIR": tmp_path / "job",
     }
     spiders.run("Links", web.url + "/", POLITE_FRONTIER_MAX_WAIT=0.5, **settings)

@@ -112,7 +112,7 @@ fn whole_content(html: &str, base: &Url) -> Option<String> {
     Some(only("article").filter(|article| 2 * length(article) > length(&main)).unwrap_or(main).html())
 }
 
-fn markdown(html: &str, left_out: Vec<&str>) -> Option<String> {
+fn markdown(html: &str, left_out: &[&str]) -> Option<String> {
     let style = Style {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
@@ -121,19 +121,23 @@ fn markdown(html: &str, left_out: Vec<&str>) -> Option<String> {
         bare_pre_as_code_block: true,
         ..Style::default()
     };
-    htmd::HtmlToMarkdown::builder().options(style).skip_tags(left_out).build().convert(html).ok()
+    htmd::HtmlToMarkdown::builder()
+        .options(style)
+        .skip_tags([&["script"], left_out].concat())
+        .build()
+        .convert(html)
+        .ok()
 }
 
 fn extract(html: &str, base: &Url, claims: Claims) -> Option<MainText> {
     // A manual, a thread or a list has no one article, and an extractor would keep only a part of it.
     let article =
         claims.is_an_article.then(|| libreadability::extract(html, Some(base.as_str())).ok()).flatten();
-    let (markdown, author, published) = match article
-        .filter(|article| !article.text_content.trim().is_empty())
-    {
-        Some(it) => (markdown(&it.content, vec!["figcaption"])?, Some(it.byline), Some(it.published_time)),
-        None => (markdown(&whole_content(html, base)?, Vec::new())?, None, None),
-    };
+    let (markdown, author, published) =
+        match article.filter(|article| !article.text_content.trim().is_empty()) {
+            Some(it) => (markdown(&it.content, &["figcaption"])?, Some(it.byline), Some(it.published_time)),
+            None => (markdown(&whole_content(html, base)?, &[])?, None, None),
+        };
     let stated = |values: [Option<String>; 2]| {
         values.into_iter().flatten().find(|value| (1..=LONGEST_FIELD).contains(&value.len()))
     };

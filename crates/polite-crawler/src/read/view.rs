@@ -74,17 +74,18 @@ fn append(out: &mut Vec<u8>, raw: &[u8]) {
     } else {
         Cow::Borrowed(raw)
     };
-    // This has no branch, so that it looks at many bytes at once.
-    let pairs = text.iter().zip(text.iter().skip(1));
-    if pairs.fold(false, |so_far, (&byte, &next)| so_far | (byte < b' ') | (byte == b' ') & (next == b' ')) {
-        for word in text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()) {
-            out.extend_from_slice(word);
-            out.push(b' ');
-        }
-    } else {
-        out.extend_from_slice(&text);
-        out.push(b' ');
+    let (start, mut length, mut was_a_space) = (out.len(), 0, true);
+    out.resize(start + text.len() + 1, b' ');
+    let room = &mut out[start..];
+    // It has no branch, since where the spaces are cannot be predicted.
+    for &byte in text.iter() {
+        let is_a_space = byte <= b' ';
+        room[length] = byte.max(b' ');
+        length += usize::from(!(is_a_space & was_a_space));
+        was_a_space = is_a_space;
     }
+    room[length] = b' ';
+    out.truncate(start + length + usize::from(!was_a_space));
 }
 
 impl View {

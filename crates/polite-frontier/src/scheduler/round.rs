@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use robots_policy::{Rules, Timestamp};
 
+use super::dispatch::leases::LeaseId;
 use super::dispatch::turns::{LeaseTerms, Need};
 use super::grant::{Grant, PageGrant, Target};
 use super::host::fetch::Fetch;
@@ -17,7 +18,7 @@ use super::host::sweep::sweep_front;
 use super::hosts::table::{HostTable, Wiring};
 use super::reads::{Reads, Wanted};
 use super::rules_cache::RulesCache;
-use crate::format::current::{Digest, Entry, LaneKey, NO_RULES};
+use crate::format::current::{Digest, LaneKey, NO_RULES};
 
 /// The work, in rough nanoseconds, after which a poll yields and its host goes to the back of the line.
 const EFFORT: u32 = FAIR_COST;

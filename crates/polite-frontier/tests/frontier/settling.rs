@@ -64,3 +64,14 @@ async fn a_renewed_lease_lasts_and_a_late_finish_says_so() {
     }
     assert_eq!(drain(&frontier).await, ["http://a.com/2"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_unsettled_page_folds_its_twins_but_never_itself() {
+    let frontier = start(builder(), &["http://a.com/a?s=1", "http://a.com/a?s=2", "http://a.com/b"]).await;
+    rules(&frontier, "Clean-param: s").await;
+    let (first, second) = (end_request(&frontier).await, end_request(&frontier).await);
+    assert_eq!(frontier.explain("http://a.com/a?s=2").await.unwrap().state, UrlState::Folded);
+    second.settle(NO_LINKS).await.unwrap();
+    first.release().await.unwrap();
+    assert_eq!(drain(&frontier).await, ["http://a.com/a?s=1"]);
+}

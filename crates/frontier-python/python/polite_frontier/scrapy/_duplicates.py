@@ -36,6 +36,8 @@ class Duplicates:
         self._crawler, self._spider = crawler, spider
         self._newer: set[bytes] = set()
         self._older: set[bytes] = set()
+        # A notice may come before the answer of the `add` that has caused it.
+        self._taken_back_early = 0
         kind = load_object(crawler.settings["DUPEFILTER_CLASS"])
         self.custom: BaseDupeFilter | None = None
         if kind is not RFPDupeFilter:
@@ -68,9 +70,14 @@ class Duplicates:
         return is_known
 
     def report(self, request: Request) -> None:
-        self._reporter.log(request, self._spider)
+        if self._taken_back_early:
+            self._taken_back_early -= 1
+        else:
+            self._reporter.log(request, self._spider)
 
     def take_back_report(self) -> None:
         """`add` says the same of a known fingerprint and of a known URL, and only a notice tells them apart."""
         if self._crawler.stats.get_value("dupefilter/filtered", 0) > 0:
             self._crawler.stats.inc_value("dupefilter/filtered", -1)
+        else:
+            self._taken_back_early += 1

@@ -192,7 +192,7 @@ impl Scheduler {
                     return Answered::hop(edit, lane, outcome);
                 }
                 Some(Fetch::Page(lane, _)) if report.leaves_unsettled => {
-                    unsettled = HeldPage::take(edit, lane, outcome)
+                    unsettled = HeldPage::take(edit, lane, outcome, report.rules)
                 }
                 Some(Fetch::Page(lane, _)) => outcome::finish_page(edit, lane, outcome, report.rules),
                 Some(Fetch::Turn) | None => outcome::back_off(edit, outcome, 0),

@@ -187,6 +187,17 @@ fn succeed(
     if reply.depends_on_depth && entry.depth > 0 || entry.is_counted && status != 304 {
         note_depth(edit, lane, entry, if reply.depends_on_depth { entry.depth } else { 0 });
     }
+    mark_alias(edit, lane, entry, status, rules);
+}
+
+/// Marks the URL that a page reduces to by `Clean-param`, so that the others of its set are folded into it.
+pub(super) fn mark_alias(
+    edit: &mut Edit<'_>,
+    lane: LaneKey,
+    entry: &Entry<'_>,
+    status: u16,
+    rules: Option<&Rules>,
+) {
     if (200..300).contains(&status)
         && let Some(reduced) = rules.and_then(|rules| rules.reduce(entry.path).url)
         && !is_variant(entry.path)

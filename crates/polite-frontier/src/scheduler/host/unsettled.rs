@@ -18,12 +18,23 @@ pub(crate) struct HeldPage {
 
 impl HeldPage {
     /// Moves the page at the front of `from`, whose request has ended, to a lane of its own.
-    pub(crate) fn take(edit: &mut Edit<'_>, from: LaneKey, outcome: Outcome<'_>) -> Option<Self> {
+    pub(crate) fn take(
+        edit: &mut Edit<'_>,
+        from: LaneKey,
+        outcome: Outcome<'_>,
+        rules: Option<&Rules>,
+    ) -> Option<Self> {
         let mut lanes = (0..u32::MAX).map(|number| LaneKey { kind: Kind::Unsettled(number), ..from });
         let lane = lanes.find(|&lane| edit.host().queue().lane(lane).is_none())?;
         edit.with_front(from, |edit, entry| {
             outcome::back_off(edit, outcome, entry.tries);
-            edit.move_front(from, lane.kind, entry);
+            // Its twins are folded from now on. The status keeps it from being taken for one of them if it is queued again.
+            let status = outcome
+                .reply
+                .status
+                .filter(|status| (200..300).contains(status) && outcome.reply.failure().is_none());
+            outcome::mark_alias(edit, from, entry, status.unwrap_or(0), rules);
+            edit.move_front(from, lane.kind, &Entry { status: status.unwrap_or(entry.status), ..*entry });
             edit.raise_earliest(lane, Timestamp::MAX);
             Self { lane, entry: encode(entry) }
         })
