@@ -52,7 +52,7 @@ pub fn read_any_page(bytes: &[u8]) {
     }
     let now = jiff::Timestamp::UNIX_EPOCH;
     novelty::digest(url, &page.view, &page.links, now);
-    page.view.digest(&page.links, now);
+    page.view.digest(now);
     Content::of(content_type, body);
     challenge::is_challenge(StatusCode::FORBIDDEN, body);
     css::for_each_url(&String::from_utf8_lossy(body), &mut |_| {});

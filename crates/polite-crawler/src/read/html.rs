@@ -222,6 +222,7 @@ impl Page {
         tag: Tag<'_>,
         encoding: &'static Encoding,
     ) -> Option<usize> {
+        self.view.take_link(reference);
         let place = self.links.add(reference, may_follow)?;
         self.anchors.iter_mut().for_each(|anchors| anchors.add(place, tag, encoding));
         Some(place)

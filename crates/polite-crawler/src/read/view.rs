@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::clock::{Clock, Precision, find_clocks};
 use super::markup::{Tag, Token};
-use super::references::References;
+
 use super::target::Target;
 
 /// A page with scripts that shows fewer bytes of text than this, and no link or image, is only a shell for them.
@@ -25,6 +25,8 @@ enum Role {
     Code,
     /// It is in a control of a form.
     Choice,
+    /// It is in DokuWiki's trail of the pages that this visitor has seen, which tells of the session and not of the page.
+    Trail,
 }
 
 #[derive(Default)]
@@ -32,7 +34,10 @@ pub(crate) struct View {
     /// In the page's charset, with single spaces, and a line feed after each block.
     text: Vec<u8>,
     choices: Vec<u8>,
+    /// Each ends in a line feed.
+    links: String,
     images: Vec<String>,
+    is_in_bdi: bool,
     role: Role,
     has_scripts: bool,
     is_in_noscript: bool,
@@ -102,8 +107,12 @@ impl View {
         let (&Token::Start(tag) | &Token::End(tag)) = token else { return };
         self.role = Role::Prose;
         if is_inline(tag) {
+            if self.is_in_bdi && tag.attribute("class") == Some(b"breadcrumbs") {
+                self.enter_the_trail();
+            }
             return;
         }
+        self.is_in_bdi = tag.is("bdi") && matches!(token, Token::Start(_));
         if let Some(space) = self.text.last_mut() {
             *space = b'\n';
         }
@@ -125,7 +134,7 @@ impl View {
                 self.shown += if self.is_in_noscript { 0 } else { text.len() };
             }
             Role::Choice => append(&mut self.choices, text),
-            Role::Code => {}
+            Role::Code | Role::Trail => {}
         }
     }
 
@@ -140,6 +149,19 @@ impl View {
             self.is_in_noscript = true;
         } else if tag.is("input") || tag.is("img") || tag.is("source") || tag.is("video") || tag.is("audio") {
             self.take_attributes(tag);
+        }
+    }
+
+    fn enter_the_trail(&mut self) {
+        self.role = Role::Trail;
+        let without_separator = self.text.strip_suffix("•\n".as_bytes()).unwrap_or(&self.text);
+        self.text.truncate(without_separator.len());
+    }
+
+    /// For a link of the tag that has just passed.
+    pub(crate) fn take_link(&mut self, reference: &str) {
+        if self.role != Role::Trail {
+            self.links.extend([reference, "\n"]);
         }
     }
 
@@ -163,8 +185,8 @@ impl View {
         }
     }
 
-    pub(crate) fn is_a_shell(&self, links: &References) -> bool {
-        self.has_scripts && self.shown < LEAST_TEXT && self.images.is_empty() && links.iter().len() == 0
+    pub(crate) fn is_a_shell(&self) -> bool {
+        self.has_scripts && self.shown < LEAST_TEXT && self.images.is_empty() && self.links.is_empty()
     }
 
     pub(crate) fn images(&self) -> &[String] {
@@ -197,9 +219,9 @@ impl View {
     }
 
     /// `now` is the time of the answer.
-    pub(crate) fn digest(&self, links: &References, now: Timestamp) -> ViewDigest {
+    pub(crate) fn digest(&self, now: Timestamp) -> ViewDigest {
         let mut rest = xxh3_64_with_seed(&self.choices, 0);
-        rest = links.iter().fold(rest, |hash, (link, _)| Target::Link.hash(link, now.as_second(), hash));
+        rest = self.links.lines().fold(rest, |hash, link| Target::Link.hash(link, now.as_second(), hash));
         rest = self.images.iter().fold(rest, |hash, image| Target::Image.hash(image, now.as_second(), hash));
 
         let (mut hashes, clocks) = (vec![xxh3_64_with_seed(&self.text, rest)], self.clocks(now));
@@ -238,7 +260,7 @@ mod tests {
                 wants_requisites: false,
                 wants_anchors: false,
             });
-            page.view.digest(&page.links, now.parse().unwrap())
+            page.view.digest(now.parse().unwrap())
         };
         digest(first, "2026-12-31T09:00:05Z").matches(&digest(second, later))
     }
@@ -262,6 +284,10 @@ mod tests {
             ("<p>It is 14:45:03.", "<p>It is 21:22:41."),
             ("<p>Thursday, December 31st, 2026 at 4:00 am", "<p>Friday, January 1st, 2027 at 10:37 am"),
             ("<p>2026-12-31T09:00:05.120Z<p>Open 9:00", "<p>2027-01-01T15:37:42.9Z<p>Open 9:00"),
+            (
+                "<p>Trace: <span>•</span><bdi><a href=/a class=breadcrumbs>a</a></bdi><span>•</span><bdi><a href=/b class=breadcrumbs>b</a></bdi>",
+                "<p>Trace: <span>•</span><bdi><a href=/b class=breadcrumbs>b</a></bdi>",
+            ),
             ("<p>Today is 31.12.2026", "<p>Today is 01.01.2027"),
             ("<p>Open 9:00 to 17:30", "<p>Open 9:00 to 17:30"),
         ] {

@@ -26,6 +26,7 @@ use crate::record::{Fate, Kind, Record, Text};
 pub(crate) struct Wishes {
     /// `None` if the caller has not said whether it reads them.
     pub(crate) bodies: Option<bool>,
+    #[cfg(feature = "text")]
     pub(crate) text: bool,
     pub(crate) is_archiving: bool,
     pub(crate) files: Option<PathBuf>,
@@ -38,6 +39,8 @@ impl Default for Wishes {
     fn default() -> Self {
         Self {
             bodies: None,
+
+            #[cfg(feature = "text")]
             text: false,
             is_archiving: false,
             files: None,

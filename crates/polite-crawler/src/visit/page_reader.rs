@@ -117,8 +117,8 @@ impl PageReader<'_> {
             Content::Html if is_success => {
                 let page = self.read_page()?;
                 let now = self.exchange.date();
-                self.record.view = Some(page.view.digest(&page.links, now));
-                self.record.is_script_shell = page.view.is_a_shell(&page.links);
+                self.record.view = Some(page.view.digest(now));
+                self.record.is_script_shell = page.view.is_a_shell();
                 #[cfg(feature = "text")]
                 if self.wants_text {
                     crate::record::describe::describe_text(self.record, self.lease.url(), self.agent, &page);
