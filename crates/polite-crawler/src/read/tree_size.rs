@@ -36,6 +36,7 @@ const BLOCKS: [&str; 14] = [
     "table",
 ];
 
+#[inline(always)]
 fn is_one_of(tag: Tag<'_>, names: &[&str]) -> bool {
     names.iter().any(|name| tag.is(name))
 }

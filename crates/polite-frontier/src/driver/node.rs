@@ -184,7 +184,7 @@ impl Term<'_> {
         let is_current = renewal.last_commit >= self.last_release.load(Relaxed);
         let mut claimed = renewal.claims;
         claimed.retain(|claim| is_current && scheduler.claim(claim.partition));
-        scheduler.shed(renewal.share);
+        scheduler.shed(renewal.share, now);
         let is_changing = scheduler.ownership().is_changing();
         state.has_news |=
             renewal.has_messages || renewal.notes > self.shared.notes.read().len() as u64 || is_changing;
@@ -245,7 +245,7 @@ impl Term<'_> {
                 self.read_inbox().await?;
             }
             if is_closing {
-                self.shared.drive(|state, _| state.scheduler.shed(0));
+                self.shared.drive(|state, _| state.scheduler.shed_all_at_once());
             }
             let before = self.shared.lock().scheduler.journal().committed();
             if !writer::round(self.shared, self.cluster, |batch| self.commit(batch)).await? {

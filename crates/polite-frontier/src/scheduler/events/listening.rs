@@ -69,7 +69,8 @@ impl Scheduler {
         if self.wiring.notices.saved().answer(sent)
             && let Some(id) = self.hosts.find(&sent.host)
         {
-            self.edit(id, now, notices::acknowledge);
+            let is_being_handed_over = !self.wiring.ownership.may_serve(self.hosts.get(id).partition());
+            self.edit(id, now, |edit| notices::acknowledge(edit, is_being_handed_over));
         }
     }
 

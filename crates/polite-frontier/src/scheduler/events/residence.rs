@@ -67,14 +67,19 @@ impl Scheduler {
     }
 
     /// Starts to give up all partitions but `share`.
-    pub(crate) fn shed(&mut self, share: usize) {
-        self.wiring.ownership.shed(share);
+    pub(crate) fn shed(&mut self, share: usize, now: Timestamp) {
+        self.wiring.ownership.shed(share, now);
         if self.wiring.ownership.is_changing() {
             self.wiring.waiting.note_change_of_all();
         }
     }
 
     /// For a node that has been evicted.
+    /// For a node that is closing, whose notices nobody will acknowledge any more.
+    pub(crate) fn shed_all_at_once(&mut self) {
+        self.shed(0, Timestamp::ZERO);
+    }
+
     pub(crate) fn stop_grants(&mut self) {
         self.wiring.ownership.stop_grants();
     }
@@ -89,6 +94,11 @@ impl Scheduler {
             .chain(settling)
             .chain(self.rotation.loading())
             .for_each(|partition| is_in_use[partition.index()] = true);
+        // The next owner would send those notices again.
+        if self.wiring.ownership.is_changing() && now < self.wiring.ownership.shed_at() + WAIT_FOR_SETTLING {
+            let telling = self.wiring.notices.saved().hosts_with_a_notice_out().map(Partition::of);
+            telling.for_each(|partition| is_in_use[partition.index()] = true);
+        }
         let quiet = self.wiring.ownership.leaving().filter(|partition| !is_in_use[partition.index()]);
         let going: Vec<Partition> = quiet.take(PARTITIONS_AT_ONCE).collect();
         let (is_large, hosts_before) = (self.evictor.is_large(&self.hosts, &self.cold), self.hosts.len());

@@ -52,7 +52,7 @@ pub(super) fn send_next(edit: &mut Edit<'_>) {
 }
 
 /// Drops the notice that is out. The next follows at once, even while the host has a request in flight.
-pub(crate) fn acknowledge(edit: &mut Edit<'_>) {
+pub(crate) fn acknowledge(edit: &mut Edit<'_>, is_being_handed_over: bool) {
     if !std::mem::take(&mut edit.recent_mut().is_notice_out) {
         return;
     }
@@ -60,7 +60,7 @@ pub(crate) fn acknowledge(edit: &mut Edit<'_>) {
         return edit.sweep_front_away(NOTICES);
     }
     edit.pop(NOTICES);
-    if edit.settings().sends_saved_notices {
+    if edit.settings().sends_saved_notices && !is_being_handed_over {
         send_next(edit);
     }
 }

@@ -74,6 +74,11 @@ impl SavedNoticeQueue {
         self.listeners > 0 && !self.unanswered.is_empty()
     }
 
+    /// The hosts whose notices a listener is dealing with.
+    pub(crate) fn hosts_with_a_notice_out(&self) -> impl Iterator<Item = &str> {
+        self.unanswered.keys().map(|host| &**host).filter(|_| self.listeners > 0)
+    }
+
     pub(crate) fn wake_all(&mut self) {
         self.wakers.drain(..).for_each(Waker::wake);
     }

@@ -24,6 +24,8 @@ pub(crate) struct Ownership {
     statuses: Box<[Status; PARTITIONS]>,
     /// How many are claimed or leaving.
     changing: usize,
+    /// When the last partition that is leaving began to, or zero if they are to leave at once.
+    shed_at: Timestamp,
     /// While the node's claim is not renewed, grants stop at the first time and leases end at the second.
     grants_stop_at: Timestamp,
     leases_end_at: Timestamp,
@@ -32,7 +34,13 @@ pub(crate) struct Ownership {
 impl Default for Ownership {
     fn default() -> Self {
         let statuses = Box::new([Status::Elsewhere; PARTITIONS]);
-        Self { statuses, changing: 0, grants_stop_at: Timestamp::MAX, leases_end_at: Timestamp::MAX }
+        Self {
+            statuses,
+            changing: 0,
+            shed_at: Timestamp::ZERO,
+            grants_stop_at: Timestamp::MAX,
+            leases_end_at: Timestamp::MAX,
+        }
     }
 }
 
@@ -90,10 +98,16 @@ impl Ownership {
     }
 
     /// Starts to give up all held partitions but `share`.
-    pub(crate) fn shed(&mut self, share: usize) {
+    pub(crate) fn shed(&mut self, share: usize, now: Timestamp) {
+        self.shed_at = self.shed_at.min(now);
         for partition in self.held().skip(share).collect::<Vec<_>>() {
             self.set(partition, Status::Leaving);
+            self.shed_at = now;
         }
+    }
+
+    pub(crate) fn shed_at(&self) -> Timestamp {
+        self.shed_at
     }
 
     pub(crate) fn give_up(&mut self, partition: Partition) {
@@ -141,7 +155,7 @@ mod tests {
         assert_eq!(state(&ownership), (false, false, true));
         ownership.hold(partition);
         assert_eq!(state(&ownership), (true, true, false));
-        ownership.shed(0);
+        ownership.shed(0, Timestamp::ZERO);
         assert_eq!(state(&ownership), (true, false, true));
         ownership.give_up(partition);
         assert_eq!(state(&ownership), (false, false, false));
