@@ -103,9 +103,8 @@ def compare(folder: Path, site_port: int) -> None:
             ("mitmproxy", theirs, 200),
         ]
         for name, route, each in 2 * routes:
-            print(
-                f"{name}: {requests_a_second(route, each):.0f} requests a second, median {median_milliseconds(route):.2f} ms"
-            )
+            rate, median = requests_a_second(route, each), median_milliseconds(route)
+            print(f"{name}: {rate:.0f} requests a second, median {median:.2f} ms")
 
 
 def measure_memory(folder: Path, site_port: int) -> None:
