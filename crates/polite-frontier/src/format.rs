@@ -1,4 +1,4 @@
-//! The stored format, which `docs/storage.md` describes. No type outside this module is serialised.
+//! The stored format. No type outside this module is serialised.
 //!
 //! Each value says in its envelope which format wrote it. One of an earlier format is upgraded as it is
 //! read, so the rest of the crate sees only the current types.

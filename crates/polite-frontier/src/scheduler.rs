@@ -2,7 +2,7 @@
 //! writes, reads and the next deadline come out.
 //!
 //! This file only holds the parts. Each module in `events` passes one kind of event to the parts that it concerns,
-//! and `docs/architecture.md` says which part owns each invariant.
+//! and the table below says which part owns each invariant.
 //!
 //! # Invariants
 //!

@@ -1,4 +1,4 @@
-//! A crawl in a folder. `docs/storage.md` says what is in it, and why.
+//! A crawl in a folder. `docs/storage.md` says what is in it.
 //!
 //! A commit has two syncs: of its segment, and then of `HEAD`. So a log that ends before its head says was cut, which is an
 //! error. One that ends in part of a commit past its head was torn by a crash, and that part is dropped.
