@@ -5,6 +5,7 @@
 
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::pin::pin;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -114,6 +115,32 @@ fn command(urls: u64) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// How long a host's requests stall while a new exclusion is applied to its queue.
+async fn exclusion(urls: u64) -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let frontier = hasty().open(&folder).await?;
+    frontier.add((0..urls).map(|number| workload::url(number, 1))).await?;
+    let (mut leases, start) = (frontier.leases(), Instant::now());
+    let mut sorting = pin!(frontier.exclude(1, |queued| queued.url().contains("/news/")));
+    let (mut last_lease, mut longest_stall, mut requests) = (start, Duration::ZERO, 0);
+    loop {
+        let lease = tokio::select! {
+            sorted = &mut sorting => break sorted?,
+            lease = leases.try_next() => lease?.context("no lease came")?,
+        };
+        longest_stall = longest_stall.max(std::mem::replace(&mut last_lease, Instant::now()).elapsed());
+        drop(workload::answer(lease, ""));
+        requests += 1;
+    }
+    let (longest_stall, set_aside) =
+        (longest_stall.max(last_lease.elapsed()), frontier.stats().urls.set_aside);
+    println!(
+        "{set_aside} of {urls} URLs were set aside in {:.1?}, beside {requests} requests; the longest stall was {longest_stall:.2?}",
+        start.elapsed()
+    );
+    Ok(frontier.close().await.map(drop)?)
+}
+
 /// Ticks of 10 ms that this process has run for.
 fn cpu_ticks() -> anyhow::Result<u64> {
     let stat = std::fs::read_to_string("/proc/self/stat")?;
@@ -152,7 +179,7 @@ async fn waiting(hosts: u64) -> anyhow::Result<()> {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    const PARTS: [&str; 4] = ["many-hosts", "one-host", "command", "waiting"];
+    const PARTS: [&str; 5] = ["many-hosts", "one-host", "exclusion", "command", "waiting"];
     let arguments = arguments();
     let numbers: Vec<u64> = arguments.iter().skip(1).map(|it| it.parse()).collect::<Result<_, _>>()?;
     let millions = |usual| numbers.first().unwrap_or(&usual) * MILLION;
@@ -160,6 +187,7 @@ async fn main() -> anyhow::Result<()> {
         (Some("measure"), &[urls, hosts]) => measure(urls, hosts).await,
         (Some("many-hosts"), _) => compare(millions(100), |urls| urls / 100),
         (Some("one-host"), _) => compare(millions(100), |_| 1),
+        (Some("exclusion"), _) => exclusion(millions(8)).await,
         (Some("command"), _) => command(millions(20)),
         (Some("waiting"), _) => waiting(millions(10)).await,
         (Some(_), _) => bail!("the parts are {PARTS:?}"),

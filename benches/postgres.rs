@@ -7,10 +7,10 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use frontier_benches::workload::{self, AT_ONCE, batches, hasty, memory};
 use frontier_benches::{arguments, median};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use polite_frontier::{Frontier, Lease};
 
 #[global_allocator]
@@ -124,42 +124,50 @@ async fn three_nodes() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Joins a crawl whose other nodes are up, and reports its own memory.
-async fn one_of_many(url: &str) -> anyhow::Result<()> {
-    let before = memory("VmRSS");
-    let node = hasty().queue_memory(16 << 20).connect(url).await?;
-    tokio::time::sleep(Duration::from_secs(15)).await;
-    println!("a node that holds {} URLs takes {:.0} MiB", node.stats().urls.queued, memory("VmRSS") - before);
+/// Fetches from a crawl for a minute, and reports the memory of this process.
+async fn node(url: &str) -> anyhow::Result<()> {
+    let node = hasty().connect(url).await?;
+    let leases = node.leases().take_until(tokio::time::sleep(Duration::from_mins(1)));
+    leases.try_for_each_concurrent(AT_ONCE, |lease| workload::answer(lease, "")).await?;
+    let (start, stats) = (Instant::now(), Frontier::console().connect(url).await?.survey().await?.stats);
+    println!(
+        "a node of {} hosts has done {} pages in a peak of {:.0} MiB; a survey beside it takes {:.1?}",
+        stats.hosts,
+        stats.urls.done,
+        memory("VmHWM"),
+        start.elapsed()
+    );
     Ok(node.close().await.map(drop)?)
 }
 
-async fn sizes() -> anyhow::Result<()> {
+/// A million hosts, which a console adds and a node in a process of its own then takes in.
+async fn many_hosts() -> anyhow::Result<()> {
     let (url, urls) = (new_crawl()?, 4_000_000);
-    let first = hasty().queue_memory(16 << 20).connect(&url).await?;
-    first.add((0..urls).map(|number| workload::url(number, urls / 100))).await?;
-    first.close().await?;
+    let console = Frontier::console().connect(&url).await?;
+    console.add((0..urls).map(|number| workload::url(number, 1_000_000))).await?;
+    console.close().await?;
+    let mut node = Command::new(std::env::current_exe()?);
+    node.args(["node", &url]);
+    ensure!(tokio::task::spawn_blocking(move || node.status()).await??.success());
     let (client, connection) = tokio_postgres::connect(&server()?, tokio_postgres::NoTls).await?;
     tokio::spawn(connection);
     let table = format!("frontier_{}.records", url.rsplit('=').next().unwrap_or_default());
     let size: i64 =
         client.query_one("SELECT pg_total_relation_size($1::text::regclass)", &[&table]).await?.get(0);
-    println!("{urls} queued URLs take {} bytes each in the database", size as u64 / urls);
-    for others in [0, 3] {
-        let nodes = futures::future::try_join_all((0..others).map(|_| hasty().connect(&url))).await?;
-        let mut node = Command::new(std::env::current_exe()?);
-        node.arg(&url);
-        ensure!(tokio::task::spawn_blocking(move || node.status()).await??.success());
-        futures::future::try_join_all(nodes.iter().map(Frontier::close)).await?;
-    }
+    println!("its {urls} URLs take {} bytes each in the database", size as u64 / urls);
     Ok(())
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    if let Some(url) = arguments().first() {
-        return one_of_many(url).await;
+    match arguments().iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["node", url] => node(url).await,
+        ["many-hosts"] => many_hosts().await,
+        [] => {
+            throughput().await?;
+            three_nodes().await?;
+            many_hosts().await
+        }
+        _ => bail!("the only part that runs alone is many-hosts"),
     }
-    throughput().await?;
-    three_nodes().await?;
-    sizes().await
 }

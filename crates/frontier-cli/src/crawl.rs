@@ -50,7 +50,7 @@ async fn start(mut invocation: Invocation, state: &State) -> anyhow::Result<Star
         && !args.fresh
         && !seeds.is_empty()
     {
-        seeds.check_against(&SeedHosts::of(&saved.notes().await?), &args, state).await?;
+        seeds.check_against(&SeedHosts::of(saved).await?, &args, state).await?;
     }
 
     // The nodes of a cluster may start in any order, with the seeds on just one of them.

@@ -30,6 +30,9 @@ use query::Query;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// Memory that has been free for four times so many milliseconds goes back to the system. With the allocator's own
+/// default of 1,000, a broad crawl piles up some 200 MiB of it.
+const PURGE_DELAY: std::ffi::c_long = 50;
 
 /// `typed` has the flags of the command, and says which of them were typed.
 async fn run(command: Command, typed: &ArgMatches) -> anyhow::Result<ExitCode> {
@@ -67,6 +70,7 @@ async fn run(command: Command, typed: &ArgMatches) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY);
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let typed = matches.subcommand().map_or(&matches, |(_, typed)| typed);

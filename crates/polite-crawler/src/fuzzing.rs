@@ -35,15 +35,8 @@ pub fn read_any_page(bytes: &[u8]) {
     };
     let (content_type, directives) =
         (CONTENT_TYPES[usize::from(choice) % CONTENT_TYPES.len()], &PageDirectives::default());
-    let page = Page::read(Source {
-        url,
-        body,
-        content_type,
-        agent,
-        directives,
-        wants_requisites: true,
-        wants_anchors: true,
-    });
+    let source = Source::new(url, body, content_type, agent, directives);
+    let page = Page::read(Source { wants_requisites: true, wants_anchors: true, ..source });
     assert!(page.noindex_ranges.iter().all(|range| body.get(range.clone()).is_some()));
     let base = page.base(url);
     let requisites = page.requisites.iter().map(|(reference, _)| reference);

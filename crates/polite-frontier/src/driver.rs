@@ -15,8 +15,11 @@ pub(crate) mod handle;
 mod lending;
 pub(crate) mod loading;
 mod node;
+pub(crate) mod notes;
 mod outputs;
+mod push_back;
 pub(crate) mod query;
+pub(crate) mod reading;
 pub(crate) mod receipts;
 mod replica;
 mod resolving;
@@ -92,12 +95,12 @@ pub(crate) async fn start(
     let running = Running(shared.clone());
     let driver = async move {
         let ended = tokio::select! {
-                    biased;
-                    ended = work => ended,
-                    never = resolving::run(&running.0, resolver) => match never {},
-        never = turns::keep_time(&running.0) => match never {},
+            biased;
+            ended = work => ended,
+            never = resolving::run(&running.0, resolver) => match never {},
+            never = turns::keep_time(&running.0) => match never {},
             never = blocking::follow_edits(&running.0, blocklist_stamp) => match never {},
-                };
+        };
         running.0.stop(ended);
     };
     Ok((shared, driver.boxed()))

@@ -24,6 +24,7 @@
 //! | 10 limits | | In a cluster, the first node's revisit interval and page limits. |
 //! | 11 cold | partition | Which of its hosts are not cold, and the figures, due times and clock of those that are. |
 //! | 12 terms | | The purposes, the path of the blocklist and the settings of sites. |
+//! | 13 seen slice | name, top byte, block | As 2, for a host of over 65,536 marks. Each mark has 2 more bytes, which hint at its URL's chunk. |
 //!
 //! Values are postcard, then zstd where that saves a quarter, then a byte that says which and of what format, and 4
 //! bytes of XXH3. The earlier formats have the same keys. The types are in `src/format` of `polite-frontier`. Changing one needs a

@@ -34,7 +34,7 @@ fn schedule(bytes: &[u8], seal: impl Fn(&[u8]) -> Vec<u8>) {
     let (partition, settings) = (Partition::of("a"), Settings::new("a"));
     let mut recovery =
         Recovery::new(&settings, 0, 0, &Partition::all().map(|partition| (partition, 0)).collect::<Vec<_>>());
-    for (key, sealed) in [(Key::host(partition, "a"), &host), (Key::seen(partition, "a", 0), &chunk)] {
+    for (key, sealed) in [(Key::host(partition, "a"), &host), (Key::seen(partition, "a", None, 0), &chunk)] {
         let _ = recovery.restore(partition, &key, &read(&key, sealed));
     }
     if let Ok(record) = Key::cold(partition).decode(&read(&Key::cold(partition), &messages)) {
@@ -57,7 +57,11 @@ fn schedule(bytes: &[u8], seal: impl Fn(&[u8]) -> Vec<u8>) {
         scheduler.take_batch(time, false);
         scheduler.committed(now);
         for wanted in scheduler.take_reads() {
-            scheduler.deliver(&wanted, Ok(read(&wanted.key, &chunk)), now);
+            scheduler.deliver(
+                &wanted,
+                Ok(wanted.keys.iter().flat_map(|key| read(key, &chunk)).collect()),
+                now,
+            );
         }
     }
     scheduler.add_to_stats(&mut Stats::default(), now);

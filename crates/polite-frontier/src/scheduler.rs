@@ -67,6 +67,7 @@ use crate::scheduler::lingering::Lingering;
 use crate::scheduler::notices::queues::NoticeQueues;
 use crate::scheduler::partition::eviction::Evictor;
 use crate::scheduler::partition::ownership::Ownership;
+use crate::scheduler::partition::pins::Pins;
 use crate::scheduler::partition::rotation::Rotation;
 use crate::scheduler::partition::table::ColdTable;
 use crate::scheduler::partition::working_set::WorkingSet;
@@ -80,6 +81,7 @@ use crate::scheduler::unsettled::UnsettledPages;
 pub(crate) struct Scheduler {
     hosts: HostTable,
     cold: ColdTable,
+    pins: Pins,
     working_set: WorkingSet,
     evictor: Evictor,
     rotation: Rotation,
@@ -97,6 +99,7 @@ impl Scheduler {
     pub(crate) fn new(settings: Settings, agent: Agent, seed: u64, writer: u64) -> Self {
         Self {
             cold: ColdTable::default(),
+            pins: Pins::default(),
             working_set: WorkingSet::new(settings.memory),
             evictor: Evictor::default(),
             rotation: Rotation::default(),
@@ -126,7 +129,9 @@ impl Scheduler {
         let new = Self::new(self.settings().clone(), self.agent().clone(), self.seed(), writer);
         let old = std::mem::replace(self, new);
         self.working_set.limit_for_a_node();
-        self.cold.take_pins_of(old.cold);
+        // Callers outlive an eviction.
+        self.pins = old.pins;
+        self.hosts.count_notes(old.hosts.bytes_of_notes());
         self.wiring.dispatch.number_leases_after(&old.wiring.dispatch);
         self.wiring.notices = old.wiring.notices;
         self.wiring.ownership.stop_grants();
@@ -150,6 +155,10 @@ impl Scheduler {
 
     pub(crate) fn cold(&self) -> &ColdTable {
         &self.cold
+    }
+
+    pub(crate) fn rules(&self) -> &RulesCache {
+        &self.rules
     }
 
     pub(crate) fn journal(&self) -> &Journal {

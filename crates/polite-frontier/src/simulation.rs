@@ -63,6 +63,12 @@ fn one_machine_keeps_its_promises() {
     check(seeds(0..300), 1);
 }
 
+/// In these a turn asks for a robots.txt again while its redirect is still being followed.
+#[test]
+fn the_later_of_two_answers_for_one_robots_txt_binds() {
+    [554, 824, 1079, 1359, 1564, 1813].into_iter().for_each(|seed| check(seed..seed + 1, 1));
+}
+
 #[test]
 fn a_cluster_keeps_its_promises() {
     check(seeds(0..20), std::env::var("NODES").map_or(3, |nodes| nodes.parse().unwrap()));

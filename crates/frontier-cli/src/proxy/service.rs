@@ -11,7 +11,8 @@ use polite_crawler::Crawler;
 use polite_frontier::ErrorKind;
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::sharing::{Commands, STATE_IS_IN_USE};
+use super::attachment::STATE_IS_IN_USE;
+use super::listener::Commands;
 use crate::args::Proxy;
 use crate::failure::has_kind;
 use crate::invocation::{Invocation, answer_queries, drop_what_is_not_given, raise_open_files};

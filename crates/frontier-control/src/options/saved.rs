@@ -13,8 +13,8 @@ use crate::state::State;
 
 /// Tells this note from the crawler's, and from those of a program that embeds it.
 const NOTE_PREFIX: &[u8] = b"frontier options 1\n";
-const DEFAULT_DELAY: Duration = Duration::from_secs(1);
-const DEFAULT_PER_ADDRESS: u32 = 4;
+pub const DEFAULT_DELAY: Duration = Duration::from_secs(1);
+pub const DEFAULT_PER_ADDRESS: u32 = 4;
 /// The frontier saves the agent, the pace, the purposes and the blocklist by itself, and the note has the rest.
 const OF_THE_CRAWL: [&str; 3] = ["config", "contact", "user-agent"];
 /// In a cluster these belong to each node, and are not saved.
@@ -49,11 +49,13 @@ pub struct LastRun {
 impl LastRun {
     pub async fn of(saved: Option<&SavedCrawl>) -> anyhow::Result<Self> {
         let Some(saved) = saved else { return Ok(Self::default()) };
-        let notes = saved.notes().await?;
-        let last = notes.iter().rev().find_map(|note| note.strip_prefix(NOTE_PREFIX));
+        let mut last = None;
+        let keep_ours =
+            |note: &[u8]| last = note.strip_prefix(NOTE_PREFIX).map(<[u8]>::to_vec).or(last.take());
+        saved.for_each_note(keep_ours).await?;
         Ok(Self {
             settings: saved.settings().await?,
-            note: last.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default(),
+            note: last.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default(),
         })
     }
 

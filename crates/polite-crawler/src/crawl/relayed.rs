@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response};
 use http_body_util::StreamBody;
 use hyper::body::{Frame, Incoming};
 use polite_frontier::{Lease, NoTurn, PageLease, Reply};
-use robots_policy::{PageDirectives, Usage};
+use robots_policy::Usage;
 use tokio::time::{Instant, timeout};
 
 use crate::fetch::decoding::decode_body;
@@ -22,7 +22,7 @@ use crate::fetch::relaying::Relaying;
 use crate::read::challenge::is_challenge;
 use crate::read::content::Content;
 use crate::record::Record;
-use crate::record::describe::{describe, usage_of};
+use crate::record::describe::{describe, directives_of, reservation_against, usage_of};
 use crate::visit::readers::read_page;
 use crate::visit::visitor::Visitor;
 
@@ -68,10 +68,7 @@ impl NotRelayed {
 pub(super) type Answer = Result<Response<RelayedBody>, NotRelayed>;
 
 pub(super) fn check_usage(visitor: &Visitor, usage: Usage) -> Result<(), NotRelayed> {
-    let reservation = usage.reservation(visitor.frontier.agent().purposes());
-    reservation.map_or(Ok(()), |(purpose, source)| {
-        Err(NotRelayed::Reserved(format!("reserved against {purpose} by {source}")))
-    })
+    reservation_against(visitor.frontier.agent(), usage).map(NotRelayed::Reserved).map_or(Ok(()), Err)
 }
 
 /// Makes sure that the site sees the name whose rules were applied.
@@ -101,9 +98,9 @@ fn ask_for_no_zstd(headers: &mut HeaderMap) {
         .for_each(|value| _ = headers.insert(ACCEPT_ENCODING, value));
 }
 
-/// `url` is the lease's as the client has spelt it.
-///
 /// Makes the request, gives its response to `client`, and returns the exchange once the body has passed.
+///
+/// `url` is the lease's as the client has spelt it.
 pub(super) async fn exchange(
     visitor: &Visitor,
     lease: &Lease,
@@ -143,11 +140,8 @@ pub(super) async fn exchange(
 }
 
 fn stated_usage(visitor: &Visitor, headers: &HeaderMap) -> Usage {
-    let (mut usage, mut directives) = (usage_of(headers), PageDirectives::default());
-    for value in headers.get_all("x-robots-tag") {
-        directives.read_header(visitor.frontier.agent(), &String::from_utf8_lossy(value.as_bytes()));
-    }
-    usage.add(directives.usage);
+    let mut usage = usage_of(headers);
+    usage.add(directives_of(headers, visitor.frontier.agent()).usage);
     usage
 }
 

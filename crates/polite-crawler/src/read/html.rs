@@ -96,7 +96,18 @@ fn ends_the_title(token: &Token<'_>, is_in_a_drawing: &mut bool) -> bool {
     false
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    /// One of which only the links and the page's own wishes are wanted.
+    pub(crate) fn new(
+        url: &'a Url,
+        body: &'a [u8],
+        content_type: &'a str,
+        agent: &'a Agent,
+        directives: &'a PageDirectives,
+    ) -> Self {
+        Self { url, body, content_type, agent, directives, wants_requisites: false, wants_anchors: false }
+    }
+
     pub(crate) fn syntax(&self) -> Syntax {
         if self.content_type.starts_with("application/xhtml") { Syntax::Xhtml } else { Syntax::Html }
     }
@@ -130,7 +141,7 @@ impl Page {
                 Self::read_in(Source { body: encoding.decode(body).0.as_bytes(), ..source }, UTF_8);
             return Self { noindex_ranges: Vec::new(), ..converted };
         }
-        Self::default().read_tokens(source, encoding)
+        Self { view: View::for_a_body_of(body.len()), ..Self::default() }.read_tokens(source, encoding)
     }
 
     fn read_tokens(self, source: Source<'_>, encoding: &'static Encoding) -> Self {
@@ -320,15 +331,7 @@ mod tests {
 
     fn read(body: &[u8], content_type: &str, wants_requisites: bool) -> Page {
         let (agent, directives) = (&Agent::new("mybot").unwrap(), &PageDirectives::default());
-        Page::read(Source {
-            url: &url(),
-            body,
-            content_type,
-            agent,
-            directives,
-            wants_requisites,
-            wants_anchors: false,
-        })
+        Page::read(Source { wants_requisites, ..Source::new(&url(), body, content_type, agent, directives) })
     }
 
     fn links(body: &[u8], content_type: &str) -> Vec<String> {

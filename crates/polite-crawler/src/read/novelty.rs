@@ -100,15 +100,7 @@ mod tests {
                 &Agent::new("bot").unwrap(),
                 &Default::default(),
             );
-            let source = Source {
-                url,
-                body: body.as_bytes(),
-                content_type: "",
-                agent,
-                directives,
-                wants_requisites: false,
-                wants_anchors: false,
-            };
+            let source = Source::new(url, body.as_bytes(), "", agent, directives);
             digest(url, &Page::read(source).view, &links, Timestamp::UNIX_EPOCH)
         };
         (0..600).map(page).map(of).collect::<HashSet<_>>().len()

@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 use polite_frontier::Request;
-use robots_policy::{Agent, Usage};
+use robots_policy::{Agent, PageDirectives, Usage};
 use url::Url;
 
 use crate::fetch::decoding::Body;
@@ -24,6 +24,22 @@ fn canonical_header(headers: &HeaderMap, url: &Url) -> Option<Url> {
     canonical.find_map(|link| url.join(link.target).ok())
 }
 
+/// What a response's `X-Robots-Tag` headers ask of an agent.
+pub(crate) fn directives_of(headers: &HeaderMap, agent: &Agent) -> PageDirectives {
+    let mut directives = PageDirectives::default();
+    for value in headers.get_all("x-robots-tag") {
+        directives.read_header(agent, &String::from_utf8_lossy(value.as_bytes()));
+    }
+    directives
+}
+
+/// Why an agent may not have a page with this usage, if it may not.
+pub(crate) fn reservation_against(agent: &Agent, usage: Usage) -> Option<String> {
+    usage
+        .reservation(agent.purposes())
+        .map(|(purpose, source)| format!("reserved against {purpose} by {source}"))
+}
+
 /// The uses that a response's own headers state, apart from `noai`.
 pub(crate) fn usage_of(headers: &HeaderMap) -> Usage {
     let mut usage = Usage::default();
@@ -41,9 +57,7 @@ pub(crate) fn describe(record: &mut Record, exchange: &Exchange, body: Body, age
     let (headers, content_type) = (&exchange.response.headers, exchange.content_type());
     (record.status, record.fate) = (Some(exchange.response.status.as_u16()), Fate::Done);
     record.canonical = canonical_header(headers, &exchange.url).and_then(shown);
-    for value in headers.get_all("x-robots-tag") {
-        record.directives.read_header(agent, &String::from_utf8_lossy(value.as_bytes()));
-    }
+    record.directives = directives_of(headers, agent);
     record.usage.add(usage_of(headers));
     record.usage.add(record.directives.usage);
     let usage: Vec<_> =
@@ -91,17 +105,8 @@ pub(crate) fn describe_text(record: &mut Record, url: &Url, agent: &Agent, page:
     indexable.extend_from_slice(record.body.get(start..).unwrap_or_default());
     let html = page.encoding.unwrap_or(encoding_rs::UTF_8).decode(&indexable).0;
     let mut text = MainText::of(&html, &page.base(url)).unwrap_or_else(|| {
-        let (body, content_type, directives) =
-            (html.as_bytes(), "text/html; charset=utf-8", &record.directives);
-        let page = Page::read(Source {
-            url,
-            body,
-            content_type,
-            agent,
-            directives,
-            wants_requisites: false,
-            wants_anchors: false,
-        });
+        let content_type = "text/html; charset=utf-8";
+        let page = Page::read(Source::new(url, html.as_bytes(), content_type, agent, &record.directives));
         MainText {
             markdown: String::from_utf8_lossy(page.view.text()).trim_end().replace('\n', "\n\n"),
             ..MainText::default()

@@ -128,13 +128,13 @@ impl SavedScope {
 
     /// Takes in all that other nodes and consoles have added to the scope.
     pub(crate) fn catch_up(&self) {
-        if self.frontier.notes(self.notes_read.load(Relaxed)).is_empty() {
+        if self.frontier.note(self.notes_read.load(Relaxed)).is_none() {
             return;
         }
         let (mut filter, mut has_new_bounds) = (self.filter.write(), false);
-        let notes = self.frontier.notes(self.notes_read.load(Relaxed));
-        self.notes_read.fetch_add(notes.len(), Relaxed);
-        for note in notes.iter().filter_map(|note| Note::decode(note)) {
+        while let Some(note) = self.frontier.note(self.notes_read.load(Relaxed)) {
+            self.notes_read.fetch_add(1, Relaxed);
+            let Some(note) = Note::decode(&note) else { continue };
             has_new_bounds |=
                 matches!(note, Note::Bounds(_) | Note::Change(..) | Note::Sites(_) | Note::StartingOver);
             filter.apply(note);

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use polite_frontier::Request;
+use crate::error::Result;
+use polite_frontier::{Request, SavedCrawl};
 
 use super::note::Note;
 use super::seed::with_scheme;
@@ -19,11 +20,13 @@ impl fmt::Debug for SeedHosts {
 }
 
 impl SeedHosts {
-    /// Reads them from the crawl's [notes](polite_frontier::SavedCrawl::notes).
-    pub fn of(notes: &[Arc<[u8]>]) -> Self {
+    /// Reads them from the crawl's notes.
+    pub async fn of(crawl: &SavedCrawl) -> Result<Self> {
         let mut filter = Arc::<ScopeFilter>::default();
-        notes.iter().filter_map(|note| Note::decode(note)).for_each(|note| filter.apply(note));
-        Self(filter)
+        crawl
+            .for_each_note(|note| Note::decode(note).into_iter().for_each(|note| filter.apply(note)))
+            .await?;
+        Ok(Self(filter))
     }
 
     /// Whether it has no seeds.

@@ -30,6 +30,9 @@ const MOST_FREE_REFRESHES: u8 = 10;
 /// A page's requisites go before other pages, so that a crawl that is cut short has whole pages.
 const PRIORITY_OF_A_REQUISITE: i8 = 1;
 
+/// Room for up to so many links is made at once.
+const USUAL_LINKS: usize = 128;
+
 #[derive(Default)]
 pub(crate) struct Harvest {
     links: Vec<Request>,
@@ -164,6 +167,7 @@ impl Harvest {
         let refresh =
             page.refresh.as_ref().map(|(refresh, place)| (*place, from.finds_link(refresh.is_at_once)));
         let mut distinct = 0;
+        self.links.reserve(page.links.iter().len().min(USUAL_LINKS));
         let mut take = |place: usize, anchor| {
             let (reference, may_follow) = page.links.get(place);
             let found = refresh.as_ref().filter(|(at, _)| *at == place).map_or(&found, |(_, found)| found);

@@ -10,6 +10,7 @@ use url::Url;
 use super::harvest::BYTES_FROM_A_PAGE;
 use crate::read::html::{Page, Source};
 use crate::read::sitemap::{Listed, Sitemap};
+use crate::record::describe::directives_of;
 use crate::record::link::{Link, shown_target};
 
 /// What [`read_page`] finds.
@@ -36,21 +37,11 @@ pub struct PageContents {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn read_page(url: &Url, headers: &HeaderMap, body: &[u8], agent: &Agent) -> PageContents {
-    let mut directives = PageDirectives::default();
-    for value in headers.get_all("x-robots-tag") {
-        directives.read_header(agent, &String::from_utf8_lossy(value.as_bytes()));
-    }
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let (content_type, directives) = (&content_type.trim().to_ascii_lowercase(), &directives);
-    let page = Page::read(Source {
-        url,
-        body,
-        content_type,
-        agent,
-        directives,
-        wants_requisites: false,
-        wants_anchors: true,
-    });
+    let (content_type, directives) =
+        (&content_type.trim().to_ascii_lowercase(), &directives_of(headers, agent));
+    let page =
+        Page::read(Source { wants_anchors: true, ..Source::new(url, body, content_type, agent, directives) });
     let (base, mut links, mut bytes) = (page.base(url), Vec::new(), 0);
     for anchor in page.anchors.iter().flat_map(|anchors| anchors.iter()) {
         let (reference, may_follow) = page.links.get(anchor.link);

@@ -25,11 +25,10 @@ use crate::fetch::dialer::Guard;
 use crate::fetch::exchange::Exchange;
 use crate::fetch::fault::Fault;
 use crate::fetch::limit::Limit;
-
 use crate::read::challenge::is_challenge;
 use crate::read::sitemap::{LARGEST_SITEMAP, Sitemap};
 use crate::record::change;
-use crate::record::describe::{describe, shown, usage_of};
+use crate::record::describe::{describe, reservation_against, shown, usage_of};
 use crate::record::memo::{Memo, Reading, Sight};
 use crate::record::{Change, Fate, Kind, Record};
 use crate::scope::ReadPage;
@@ -151,9 +150,8 @@ impl Visitor {
     }
 
     fn refuse_if_reserved(&self, page: &PageLease) -> Option<Findings> {
-        let (purpose, source) =
-            self.reservations.usage(page.url()).reservation(self.frontier.agent().purposes())?;
-        let reply = Reply::refused(format_args!("reserved against {purpose} by {source}")).without_request();
+        let why = reservation_against(self.frontier.agent(), self.reservations.usage(page.url()))?;
+        let reply = Reply::refused(why).without_request();
         let record = Record { fate: Fate::Denied, withheld: true, ..self.new_record(page, &reply) };
         Some(Findings::new(reply, Some(record)))
     }

@@ -270,16 +270,16 @@ impl Frontier {
 
     /// Appends some bytes of your own, such as a crawler's scope, to a list that is saved with the crawl.
     ///
-    /// Every node of a cluster has a note before it leases any URL that was added after it. All notes
-    /// stay in memory.
+    /// Every node of a cluster has a note before it leases any URL that was added after it. All notes stay in memory,
+    /// compressed. Their full size counts against the [budget](crate::Builder::memory), which leaves room for what you
+    /// build from them.
     pub async fn add_note(&self, note: &[u8]) -> Result<()> {
         let append = |state: &mut State, _| {
             if self.shared().is_cluster() {
                 return state.scheduler.share_note(note);
             }
-            let mut notes = self.shared().notes.write();
-            state.scheduler.put(Key::note(notes.len() as u64), note.to_vec());
-            notes.push(note.into());
+            state.scheduler.put(Key::note(self.shared().notes.read().len() as u64), note.to_vec());
+            self.shared().change_notes(state, |notes| notes.push(note.to_vec()));
         };
         self.shared().save(append).await
     }
@@ -287,21 +287,25 @@ impl Frontier {
     /// Empties the notes that are outdated, and so frees their memory and disk. They keep their places in the list.
     /// The other nodes of a cluster keep their copies until they start again.
     pub async fn erase_notes(&self, is_outdated: impl Fn(&[u8]) -> bool) -> Result<()> {
-        let notes = (0..).zip(self.notes(0));
+        let notes = (0..).map_while(|place| Some((place, self.note(place)?)));
         let outdated: Vec<usize> =
             notes.filter(|(_, note)| is_outdated(note)).map(|(place, _)| place).collect();
         let erase = |state: &mut State, _| {
-            let mut notes = self.shared().notes.write();
             for &place in &outdated {
                 state.scheduler.put(Key::note(place as u64), Vec::new());
-                notes[place] = Arc::default();
+                self.shared().change_notes(state, |notes| notes.erase(place));
             }
         };
         self.shared().save(erase).await
     }
 
+    /// The note at this place in the list, which counts from 0.
+    pub fn note(&self, place: usize) -> Option<Arc<[u8]>> {
+        self.shared().notes.read().get(place)
+    }
+
     /// The notes after the first `skip`, the oldest first.
     pub fn notes(&self, skip: usize) -> Vec<Arc<[u8]>> {
-        self.shared().notes.read().get(skip..).unwrap_or_default().to_vec()
+        (skip..).map_while(|place| self.note(place)).collect()
     }
 }

@@ -12,14 +12,14 @@ use robots_policy::Timestamp;
 use super::request::{Added, LARGEST_TRACKED_DATA, Request, Tracking};
 use crate::clock::{Reading, timestamp};
 use crate::driver::handle::Handle;
-use crate::driver::loading;
 use crate::driver::receipts::Receipt;
 use crate::driver::shared::State;
+use crate::driver::{loading, reading};
 use crate::error::{Error, Result};
 use crate::format::current::{Arrival, Entry, Lineage, NO_HOST, Redirected, Site, Source};
-use crate::format::key::Partition;
 use crate::scheduler::host::intake::Admission;
 use crate::scheduler::notices::notice::{Notice, Reason};
+use crate::scheduler::reads::Awaited;
 use crate::url::address::LONGEST_URL;
 use crate::url::redirect::Course;
 use crate::url::refusal::Refusal;
@@ -45,16 +45,29 @@ pub(crate) struct LinkingPage<'a> {
 
 const ADDED: Sender<'static> = Sender { source: Source::Added, depth: 0, page: None };
 
+/// Takes a request in at once. Its host may tell only later whether it is new.
 pub(crate) fn admit(state: &mut State, request: &Request, sender: &Sender<'_>, time: Reading) -> Admission {
+    match arrival_of(request, sender, time) {
+        Ok(arrival) => state.scheduler.add(&arrival, time.now),
+        Err(refusal) => refuse(state, request, sender, refusal, time),
+    }
+}
+
+/// Takes in a request that has been added, unless something must be read to tell whether it is new.
+fn try_admit(state: &mut State, request: &Request, time: Reading) -> Result<Admission, Awaited> {
+    match arrival_of(request, &ADDED, time) {
+        Ok(arrival) => state.scheduler.try_add(&arrival, time.now),
+        Err(refusal) => Ok(refuse(state, request, &ADDED, refusal, time)),
+    }
+}
+
+#[inline]
+fn arrival_of<'a>(request: &'a Request, sender: &Sender<'_>, time: Reading) -> Result<Arrival<'a>, Refusal> {
     let depth = request.depth.unwrap_or(sender.depth);
-    let address = match (request.admissible(), request.course()) {
-        (_, Course::Loop) => Err(Refusal::RedirectLoop),
-        (address, _) => address,
-    };
-    let address = match address {
-        Ok(address) => address,
-        Err(refusal) => return refuse(state, request, depth, refusal, time),
-    };
+    if request.course() == Course::Loop {
+        return Err(Refusal::RedirectLoop);
+    }
+    let address = request.admissible()?;
     let page = sender.page.as_ref();
     let entry = Entry {
         path: address.path(),
@@ -79,7 +92,7 @@ pub(crate) fn admit(state: &mut State, request: &Request, sender: &Sender<'_>, t
         if request.again || request.course() == Course::Back { Source::Again } else { sender.source };
     let modified = request.modified.map(|at| timestamp(at).into());
     let arrival = Arrival::new(address.host(), address.site, source, entry);
-    state.scheduler.add(&Arrival { trap, id: id_of(request), modified, ..arrival }, time.now)
+    Ok(Arrival { trap, id: id_of(request), modified, ..arrival })
 }
 
 fn id_of(request: &Request) -> Option<u64> {
@@ -87,7 +100,14 @@ fn id_of(request: &Request) -> Option<u64> {
 }
 
 /// Gives the notice of a request that cannot be queued, with the depth that it would have had.
-fn refuse(state: &mut State, request: &Request, depth: u32, refusal: Refusal, time: Reading) -> Admission {
+fn refuse(
+    state: &mut State,
+    request: &Request,
+    sender: &Sender<'_>,
+    refusal: Refusal,
+    time: Reading,
+) -> Admission {
+    let depth = request.depth.unwrap_or(sender.depth);
     let notice = || Notice {
         url: request.text(),
         reason: Reason::Refused(refusal),
@@ -168,16 +188,6 @@ pub(crate) async fn add(handle: &Handle, urls: impl IntoIterator<Item: Into<Requ
     Ok(added)
 }
 
-/// The partition whose cold hosts must come back before it can be told whether a request is new.
-fn partition_to_bring_back(state: &State, request: &Request) -> Option<Partition> {
-    let scheduler = &state.scheduler;
-    let name = request.host().filter(|_| !scheduler.cold().is_empty())?;
-    let partition = Partition::of(name);
-    let must_wait = scheduler.cold().must_come_back(partition, scheduler.settings())
-        && scheduler.hosts().find(name).is_none();
-    must_wait.then_some(partition)
-}
-
 impl Added {
     /// Counts the request at this position in the input.
     fn count(&mut self, admission: Admission, position: usize) {
@@ -200,28 +210,33 @@ async fn add_part(
     let mut taken = 0;
     let (mut pin, mut earlier_receipt, mut was_interrupted) = (None, Receipt::default(), false);
     let (receipt, given_at) = loop {
-        handle
-            .wait_for(|state| (!state.scheduler.journal().is_full() || state.is_stopped()).then_some(()))
-            .await;
+        handle.wait_for(|state| (state.scheduler.can_add() || state.is_stopped()).then_some(())).await;
         let (awaited, receipt, time) = handle.update(|state, time| {
             state.check_open()?;
             let mut awaited = None;
             for request in &requests[taken..] {
-                awaited = partition_to_bring_back(state, request);
-                if awaited.is_some() {
-                    break;
+                match try_admit(state, request, time) {
+                    Ok(admission) => added.count(admission, first + taken),
+                    Err(what) => {
+                        awaited = Some(what);
+                        break;
+                    }
                 }
-                added.count(admit(state, request, &ADDED, time), first + taken);
                 taken += 1;
             }
             Ok((awaited, state.receipt(), time))
         })?;
         was_interrupted |= matches!(earlier_receipt.now_or_never(), Some(Ok(false)));
-        let Some(partition) = awaited else { break (receipt, time) };
+        let Some(awaited) = awaited else { break (receipt, time) };
         earlier_receipt = receipt;
-        // The partition that came back before may leave again, to make room.
-        drop(pin.take());
-        pin = Some(loading::Pin::if_sound(handle, partition).await?);
+        match awaited {
+            Awaited::ColdHosts(partition) => {
+                // The partition that came back before may leave again, to make room.
+                drop(pin.take());
+                pin = Some(loading::Pin::if_sound(handle, partition).await?);
+            }
+            Awaited::Marks(read) => reading::make_read(handle, &read).await?,
+        }
     };
     if !handle.is_cluster() {
         requests = Vec::new();

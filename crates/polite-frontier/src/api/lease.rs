@@ -179,6 +179,9 @@ impl RobotsLease {
         if let (Some(redirect), Some(target), None) = (&self.redirect, &reply.location, &reply.fault) {
             let _ = redirect.set(target.clone());
         }
+        if matches!(reply.status, Some(200..300)) {
+            self.permit.handle().compile_ahead(&reply.body, None);
+        }
         self.check_body(&reply).map_or_else(Saving::refused, |()| self.permit.finish(&reply))
     }
 

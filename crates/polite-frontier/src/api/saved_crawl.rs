@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use robots_policy::Purpose;
 
-use crate::driver::{Backend, restore};
+use crate::driver::{Backend, notes};
 use crate::error::Result;
 use crate::format::current::{Politeness, Terms};
 use crate::format::key::Key;
@@ -92,8 +92,8 @@ impl SavedCrawl {
         }))
     }
 
-    /// Its [notes](crate::Frontier::add_note), the oldest first.
-    pub async fn notes(&self) -> Result<Vec<Arc<[u8]>>> {
-        restore::notes(self.backend.reader(), 0).await
+    /// Gives `each` its [notes](crate::Frontier::add_note), the oldest first.
+    pub async fn for_each_note(&self, mut each: impl FnMut(&[u8])) -> Result<()> {
+        notes::read_each(self.backend.reader(), 0, |note| each(&note)).await
     }
 }

@@ -14,11 +14,11 @@ use crate::format::current::{
     Site,
 };
 use crate::format::key::Partition;
-use crate::scheduler::host::intake::fingerprint_of_id;
+use crate::scheduler::host::intake::postponed;
 use crate::scheduler::host::lane::Usage;
 use crate::scheduler::host::queue::queued_lane;
 use crate::scheduler::host::state::Host;
-use crate::seen::{Mark, Slot, split};
+use crate::seen::{Mark, MarkKey, Slot, split};
 
 /// The host may have asked for a pause that is lost.
 const WAIT: Duration = Duration::from_hours(1);
@@ -52,6 +52,8 @@ pub(super) struct Remains {
     entries: HashMap<(u8, Box<[u8]>), Found>,
     found: usize,
     marks: HashMap<u64, Mark>,
+    /// The entries of arrivals that it had yet to take in.
+    postponed: Vec<Vec<u8>>,
     /// The numbers of the tracked URLs that were found in an inbox.
     ids: Vec<u64>,
     /// How many URLs its record and the journal since say that it has.
@@ -91,6 +93,7 @@ impl Remains {
         let name = match lane.kind {
             // Every robots.txt is read again from its start.
             Kind::RobotsHop => return,
+            Kind::Arriving => return self.postponed.push(bytes.to_vec()),
             Kind::Notices | Kind::Duplicates if source == Source::Outdated => return,
             Kind::Notices | Kind::Duplicates => self.found.to_string().into_bytes().into(),
             _ => entry.path.as_bytes().into(),
@@ -128,13 +131,22 @@ impl Remains {
             Change::Orders(orders) => self.orders = orders,
             Change::Mark { fingerprint, mark } => drop(self.marks.insert(fingerprint, Mark(mark))),
             Change::Forget { whole: true } => *self = Self::default(),
-            Change::Forget { whole: false } => (self.entries, self.marks, self.counted) = Default::default(),
+            Change::Forget { whole: false } => {
+                (self.entries, self.marks, self.postponed, self.counted) = Default::default()
+            }
             Change::Host(_)
             | Change::Pop { .. }
             | Change::Sweep { .. }
             | Change::Sorting(_)
             | Change::Acknowledge(_)
             | Change::Deferred { .. } => {}
+        }
+    }
+
+    /// For when all its other entries have been taken.
+    pub(super) fn take_postponed(&mut self) {
+        for bytes in std::mem::take(&mut self.postponed) {
+            Entry::decode(&bytes).and_then(|entry| postponed(&entry)).inspect(|it| self.take_arrival(it));
         }
     }
 
@@ -212,7 +224,7 @@ impl Remains {
             counts.for_each(|(&fingerprint, mark)| apply(Change::Mark { fingerprint, mark: mark.0 }));
         }
         for &id in &self.ids {
-            apply(Change::Mark { fingerprint: fingerprint_of_id(id, seed), mark: Mark::tally(1).0 });
+            apply(Change::Mark { fingerprint: MarkKey::Id(id).fingerprint(seed), mark: Mark::tally(1).0 });
         }
         let mut entries: Vec<_> =
             self.entries.values().filter_map(|found| Some((found, self.origin_of(found)?))).collect();

@@ -15,6 +15,8 @@ use crate::format::envelope::unseal;
 use crate::format::key::{Content, Key, Partition};
 use crate::scheduler::host::lane::Usage;
 use crate::scheduler::journal::CommitId;
+use crate::scheduler::settings::MemoryShares;
+use crate::seen::decode_block;
 use crate::store::batch::Batch;
 
 const BATCH_SIZE: usize = 4 << 20;
@@ -47,6 +49,7 @@ impl Salvage {
             let taken = unseal(&key, sealed).and_then(|value| salvage.take(&key, value));
             salvage.has_unreadable_records |= taken.is_err();
         }
+        salvage.hosts.values_mut().for_each(Remains::take_postponed);
         let take = |arrival: &Arrival<'_>| {
             salvage.hosts.entry(arrival.host.to_owned()).or_default().take_arrival(arrival)
         };
@@ -64,7 +67,10 @@ impl Salvage {
         let partition = || key.partition().ok_or_else(|| key.damaged("it names no partition"));
         match key.content() {
             Some(Content::Host) => self.host(key)?.take_record(key.decode(&value)?),
-            Some(Content::Seen) => self.host(key)?.take_seen(value.as_chunks().0),
+            Some(content @ (Content::Seen | Content::SeenSlice)) => {
+                let block = decode_block(&value, content == Content::SeenSlice);
+                self.host(key)?.take_seen(&block.ok_or_else(|| key.damaged("it has the wrong length"))?);
+            }
             Some(Content::Chunk) => {
                 let (lane, number) = key.place_of_chunk().ok_or_else(|| key.damaged("it names no lane"))?;
                 self.host(key)?.take_chunk(lane, number, &value);
@@ -125,6 +131,7 @@ impl Salvage {
             let mut rebuilt = remains.rebuild(&name, seed, now, &mut usage);
             rebuilt.host.checkpoint(
                 seed,
+                MemoryShares::default(),
                 CommitId { writer: 0, sequence: 1 },
                 &mut |key, value| batch.write(key, value),
                 &mut usage,

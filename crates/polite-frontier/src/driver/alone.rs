@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::TryFutureExt;
 
+use super::notes::Notes;
 use super::restore::{Extent, Source};
 use super::shared::{Shared, Storage};
 use super::{loading, restore, writer};
@@ -36,7 +37,7 @@ pub(super) async fn open(
     let partitions: Vec<_> = Partition::all().map(|partition| (partition, 0)).collect();
     let source = Source::new(reader, settings.clone(), seed);
     let recovery = source.partitions(WRITER, &partitions, Extent::WithSeenUrls).await?;
-    let notes = restore::notes(reader, 0).await?;
+    let notes = Notes::read(reader, 0).await?;
 
     let wall_now = timestamp(wall());
     let first = Header { now: wall_now, wall: wall_now, at_rest: true, ..Header::default() };

@@ -10,8 +10,8 @@ use crate::error::{ErrorKind, Result};
 use crate::format::cold::ColdRecord;
 use crate::format::key::Partition;
 use crate::scheduler::Scheduler;
+use crate::scheduler::partition::pins::Need;
 use crate::scheduler::partition::rotation::Call;
-use crate::scheduler::partition::table::Need;
 use crate::store::interface::Reader;
 
 /// For as long as this lives, none of a partition's hosts becomes cold.

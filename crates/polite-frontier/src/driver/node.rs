@@ -16,10 +16,11 @@ use futures::FutureExt;
 use robots_policy::Timestamp;
 use tokio::sync::mpsc;
 
-use super::restore::{self, Extent, Group, Source};
+use super::notes::Notes;
+use super::restore::{Extent, Group, Source};
 use super::retry::Retrying;
 use super::shared::{Shared, State, Storage};
-use super::{lending, loading, writer};
+use super::{lending, loading, push_back, writer};
 use crate::clock::{Clock, Wall, time_until};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::codec::encode;
@@ -86,7 +87,7 @@ pub(super) async fn open(
     } else if let Some(saved) = reader.read_value(&Key::politeness()).await? {
         settings.politeness = saved;
     }
-    let notes = restore::notes(reader, 0).await?;
+    let notes = Notes::read(reader, 0).await?;
     let clock = Clock::starting_at(cluster.now().await?, wall);
     let scheduler = Scheduler::new(settings.clone(), settings.agent()?, seed, 0);
     Ok(Shared::new(scheduler, clock, notes, Storage::Cluster(cluster)))
@@ -105,13 +106,14 @@ pub(super) async fn run(shared: &Shared, cluster: &dyn Cluster) -> Result<()> {
         shared.update(|state, _| state.start_over(node));
         let (term, (claims, to_adopt)) = (term(Some(node)), mpsc::unbounded_channel());
         let end = tokio::select! {
-                    biased;
-                    end = term.keep_claim(node, claims) => end,
-                    end = term.write() => end,
-                    end = term.adopt(to_adopt) => end,
-                    Err(failure) = loading::run(shared, cluster) => Err(failure),
-        never = lending::run(shared) => match never {},
-                };
+            biased;
+            end = term.keep_claim(node, claims) => end,
+            end = term.write() => end,
+            end = term.adopt(to_adopt) => end,
+            Err(failure) = loading::run(shared, cluster) => Err(failure),
+            Err(failure) = push_back::run(shared, cluster) => Err(failure),
+            never = lending::run(shared) => match never {},
+        };
         let end = match end {
             // A successor changes the records under a node that has yet to learn of its eviction.
             Err(_) if matches!(cluster.call(|it| it.renew(term.heartbeat(node))).await, Ok(None)) => {
@@ -298,10 +300,10 @@ impl Term<'_> {
 
     async fn read_notes(&self) -> Result<()> {
         let known = self.shared.notes.read().len();
-        let new = restore::notes(self.cluster, known).await?;
-        let mut notes = self.shared.notes.write();
-        let read_meanwhile = notes.len() - known;
-        notes.extend(new.into_iter().skip(read_meanwhile));
+        let new = Notes::read(self.cluster, known).await?;
+        if new.len() > 0 {
+            self.shared.drive(|state, _| self.shared.change_notes(state, |notes| notes.append(new, known)));
+        }
         Ok(())
     }
 }

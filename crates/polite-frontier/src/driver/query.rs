@@ -4,6 +4,7 @@
 use hashbrown::HashSet;
 
 use super::loading::Pin;
+use super::reading;
 use super::replica::{self, Purpose, snapshot};
 use super::restore::{CHUNKS_AT_ONCE, Group, Source};
 use super::shared::{Shared, Storage};
@@ -12,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::format::key::{Key, PARTITIONS, Partition};
 use crate::scheduler::Scheduler;
 use crate::scheduler::host::report::{Outlook, host_report};
+use crate::scheduler::host::state::Host;
 use crate::scheduler::report::{Explanation, Hold, HostReport, Stats, Survey};
 use crate::scheduler::views::lookup::Lookup;
 use crate::store::cluster::{Cluster, Snapshot};
@@ -43,15 +45,24 @@ async fn explain_from_memory(shared: &Shared, store: &dyn Store, address: &Addre
     let (name, mut searches) = (address.host(), 0);
     let pin = Pin::new(shared, Partition::of(name));
     let is_in_memory = shared.lock().scheduler.hosts().find(name).is_some();
-    let replica = if is_in_memory { None } else { pin.copy(store, Some(name)).await? };
+    let mut replica = if is_in_memory { None } else { pin.copy(store, Some(name)).await? };
+    let unread = |host: &Host, seed| Lookup::unread_slice(host, seed, address);
+    if let Some(replica) = &mut replica {
+        reading::read_marks(shared, Some((replica, store)), name, unread).await?;
+    }
     loop {
-        let (mut lookup, receipt) = shared.drive(|state, time| {
+        reading::read_marks(shared, None, name, unread).await?;
+        let (lookup, receipt) = shared.drive(|state, time| {
             state.check_open()?;
             let replica = replica.as_ref().filter(|_| state.scheduler.hosts().find(name).is_none());
-            let lookup = replica.unwrap_or(&state.scheduler).look_up(address, time);
+            let scheduler = replica.unwrap_or(&state.scheduler);
+            // The host may have come into memory just now.
+            let lookup =
+                scheduler.read_of_marks(name, unread).is_none().then(|| scheduler.look_up(address, time));
             state.scheduler.settings().spill_file.check()?;
             Ok((lookup, state.receipt()))
         })?;
+        let Some(mut lookup) = lookup else { continue };
         // What memory has handed to a commit is not in the store until that ends.
         receipt.await?;
         complete(&mut lookup, store).await?;
@@ -71,7 +82,9 @@ async fn explain_from_snapshot(
     let partition = Partition::of(address.host());
     let group = Group::all(partitions.into_iter().filter(|it| it.partition == partition), 1, 1).pop();
     let group = group.ok_or_else(|| Key::inbox(partition).damaged("it has no partition"))?;
-    let replica = replica::read(shared, &*view, &group, Purpose::Urls(Some(address.host()))).await?;
+    let mut replica = replica::read(shared, &*view, &group, Purpose::Urls(Some(address.host()))).await?;
+    let unread = |host: &Host, seed| Lookup::unread_slice(host, seed, address);
+    reading::read_marks(shared, Some((&mut replica, &*view)), address.host(), unread).await?;
     let mut lookup = replica.look_up(address, shared.clock.read());
     complete(&mut lookup, &*view).await?;
     Ok(lookup.into_explanation())

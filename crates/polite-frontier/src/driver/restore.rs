@@ -1,8 +1,7 @@
-//! Reading hosts, notes and the clock back from a store.
+//! Reading hosts and the clock back from a store.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -137,7 +136,8 @@ impl<'a> Source<'a> {
     /// Reads the fingerprints of those of the hosts so far that are wanted.
     async fn read_seen(&self, recovery: &mut Recovery, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
         let hosts = recovery.hosts().iter().filter(|(_, host)| is_wanted(host.name()));
-        let keys = hosts.flat_map(|(_, host)| host.seen_keys()).collect();
+        let keys =
+            hosts.flat_map(|(_, host)| host.keys_of_marks(None, host.seen().unsliced().numbers())).collect();
         self.read_by_key(recovery, keys).await
     }
 
@@ -185,17 +185,6 @@ pub(crate) async fn last_header(reader: &dyn Reader) -> Result<Option<Header>> {
     let mut last = None;
     let take = |key: &Key, value: Vec<u8>| key.decode(&value).map(|header| last = Some(header));
     reader.read_all(Key::journal_from(0, 0), take).await.map(|()| last)
-}
-
-/// The notes after the first `skip`.
-pub(crate) async fn notes(reader: &dyn Reader, skip: usize) -> Result<Vec<Arc<[u8]>>> {
-    let mut notes = Vec::new();
-    let each = |_: &Key, note: Vec<u8>| {
-        notes.push(note.into());
-        Ok(())
-    };
-    reader.read_all(Key::note(skip as u64)..Key::note(u64::MAX), each).await?;
-    Ok(notes)
 }
 
 /// The crawl clock now, given the last header and the wall clock.

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 use parking_lot::{Mutex, MutexGuard, RwLock};
-use robots_policy::{Agent, Timestamp};
+use robots_policy::{Agent, Rules, Timestamp};
 use tokio::sync::{Notify, watch};
 
+use super::notes::Notes;
 use super::outputs::Outputs;
 use super::receipts::{Receipt, Receipts};
 use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
+use crate::format::current::Digest;
 use crate::scheduler::Scheduler;
 use crate::scheduler::report::Stats;
 use crate::scheduler::turns::letters::{LoanAnswer, LoanId};
@@ -24,6 +26,9 @@ use crate::url::redirect::KnownRedirects;
 const JUMP: Duration = Duration::from_secs(1);
 /// A forward leap of the wall clock this long may be a machine that slept, while its rules grew old.
 const LEAP: Duration = Duration::from_mins(1);
+
+/// A shorter file is compiled in a few microseconds.
+const LONG_ROBOTS_TXT: usize = 2048;
 
 /// Where the crawl is kept.
 pub(super) enum Storage {
@@ -39,7 +44,7 @@ pub(crate) struct Shared {
     #[cfg(feature = "signing")]
     pub(crate) signer: std::sync::OnceLock<crate::signing::Signer>,
     /// Apart from the state, since a crawler looks for new ones at every page.
-    pub(crate) notes: RwLock<Vec<Arc<[u8]>>>,
+    pub(crate) notes: RwLock<Notes>,
     pub(crate) outputs: Outputs,
     pub(super) storage: Storage,
     pub(super) writer: Notify,
@@ -173,7 +178,8 @@ impl State {
 }
 
 impl Shared {
-    pub(super) fn new(scheduler: Scheduler, clock: Clock, notes: Vec<Arc<[u8]>>, storage: Storage) -> Self {
+    pub(super) fn new(mut scheduler: Scheduler, clock: Clock, notes: Notes, storage: Storage) -> Self {
+        scheduler.count_notes(notes.size());
         let agent = scheduler.agent().clone();
         let state = State {
             scheduler,
@@ -304,6 +310,24 @@ impl Shared {
     pub(crate) async fn started(&self) -> Result<()> {
         self.wait_for(|state| (state.is_started || state.stopped.is_some()).then_some(())).await;
         self.save(|_, _| {}).await
+    }
+
+    /// The notes count against the budget of memory.
+    pub(crate) fn change_notes(&self, state: &mut State, change: impl FnOnce(&mut Notes)) {
+        let mut notes = self.notes.write();
+        change(&mut notes);
+        state.scheduler.count_notes(notes.size());
+    }
+
+    /// Compiles a long robots.txt, so that the scheduler finds its rules ready and need not do that under the lock.
+    /// `stored_as` is its digest, if it has been read back.
+    pub(crate) fn compile_ahead(&self, file: &[u8], stored_as: Option<Digest>) {
+        if file.len() < LONG_ROBOTS_TXT {
+            return;
+        }
+        let Some(digest) = self.lock().scheduler.rules().digest_if_absent(file, stored_as) else { return };
+        let rules = Rules::parse(file, &self.agent);
+        self.lock().scheduler.keep_rules(digest, rules);
     }
 
     pub(crate) fn is_cluster(&self) -> bool {

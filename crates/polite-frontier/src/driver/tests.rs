@@ -118,3 +118,52 @@ async fn a_cold_host_keeps_its_pause_on_a_node_whose_clock_differs() {
     assert!(timeout(Duration::from_mins(9), leases.next()).await.is_err());
     assert!(timeout(Duration::from_mins(2), leases.next()).await.is_ok());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_grants_nothing_while_another_falls_behind_with_what_it_is_sent() {
+    let link = link();
+    let slow_link = Link::new(&link.database, Duration::from_millis(1));
+    let (first, _) = connect(node(), &link).await;
+    let (_second, _) = connect(node(), &slow_link).await;
+    sleep(Duration::from_secs(5)).await;
+    *slow_link.cut_until.lock() = Instant::now() + Duration::from_secs(10);
+    // These do not compress.
+    let long_url = |number| url(number) + &String::from_iter((0..1000).map(|_| fastrand::alphanumeric()));
+    first.add((0..HOSTS).map(long_url)).await.unwrap();
+    sleep(Duration::from_secs(2)).await;
+
+    let mut leases = first.leases();
+    assert!(timeout(Duration::from_secs(7), leases.next()).await.is_err());
+    assert!(timeout(Duration::from_secs(7), leases.next()).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_host_goes_to_the_next_node_with_none_of_its_marks_read() {
+    let (link, page) = (link(), |number| format!("http://a.com/{number}"));
+    let (first, _) = connect(node().memory(0), &link).await;
+    first.add((0..70_000).map(page)).await.unwrap();
+    first.close().await.unwrap();
+
+    let (console, _) = connect(Frontier::console(), &link).await;
+    assert_eq!(console.explain(&page(69_999)).await.unwrap().state, UrlState::Queued);
+    let (second, _) = connect(node(), &link).await;
+    assert_eq!(second.add([page(7)]).await.unwrap().duplicate, 1);
+    let state = second.shared().lock();
+    let hosts = state.scheduler.hosts();
+    assert!(hosts.get(hosts.find("a.com").unwrap()).seen().table().len() < 1000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn notes_take_their_room_from_the_hosts() {
+    let mut in_memory = Vec::new();
+    for note in [0, MEMORY] {
+        let frontier = node().in_memory().await.unwrap();
+        frontier.add_note(&vec![0; note]).await.unwrap();
+        frontier.add((0..HOSTS).map(url)).await.unwrap();
+        // The next commit evicts hosts.
+        sleep(Duration::from_secs(1)).await;
+        frontier.add_note(b"a note").await.unwrap();
+        in_memory.push(hosts_in_memory(&frontier) as u64);
+    }
+    assert!(in_memory[0] == HOSTS && in_memory[1] < HOSTS * 4 / 5, "{in_memory:?}");
+}

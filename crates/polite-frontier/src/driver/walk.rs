@@ -9,6 +9,7 @@ use futures::{FutureExt, SinkExt, StreamExt};
 
 use super::handle::Handle;
 use super::loading::Pin;
+use super::reading;
 use super::replica::{self, Purpose, snapshot};
 use super::restore::{CHUNKS_AT_ONCE, Group};
 use super::shared::{Shared, Storage};
@@ -180,12 +181,33 @@ impl Part<'_> {
                 self.reader.read(&keys).await?
             };
             for part in parts.into_iter().map(Option::unwrap_or_default) {
-                let reports = self
-                    .look_at_host(name, |host, seed, time| listed.take(host, seed, &mut lane, &part, time));
-                output.give(reports.unwrap_or_default()).await;
+                output.give(self.list_part(name, &mut lane, &part, listed).await?).await;
             }
         }
         Ok(())
+    }
+
+    async fn list_part(
+        &mut self,
+        name: &str,
+        lane: &mut LaneCopy,
+        part: &[u8],
+        listed: &mut Listed,
+    ) -> Result<Vec<UrlReport>> {
+        loop {
+            let taken = self.look_at_host(name, |host, seed, time| {
+                let has_its_marks = lane.unread_slice(host, seed, part).is_none();
+                has_its_marks.then(|| host.check_whole().map(|()| listed.take(host, seed, lane, part, time)))
+            });
+            if let Some(reports) = taken.unwrap_or(Some(Ok(Vec::new()))) {
+                return reports;
+            }
+            let is_in_memory =
+                self.pin.is_some() && self.shared.lock().scheduler.hosts().find(name).is_some();
+            let copy = self.replica.as_mut().filter(|_| !is_in_memory).map(|copy| (copy, &*self.reader));
+            reading::read_marks(self.shared, copy, name, |host, seed| lane.unread_slice(host, seed, part))
+                .await?;
+        }
     }
 }
 

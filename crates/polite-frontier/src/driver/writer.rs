@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use super::reading;
 use super::shared::Shared;
 use crate::error::Result;
-use crate::format::envelope::unseal;
-use crate::format::key::Key;
+use crate::scheduler::reads::Wanted;
 use crate::store::batch::Batch;
 use crate::store::interface::Reader;
 
@@ -64,12 +64,12 @@ where
         shared.update(|state, time| state.committed(time.now));
     }
     if !reads.is_empty() {
-        let keys: Vec<Key> = reads.iter().map(|read| read.key.clone()).collect();
-        let opened = keys
-            .iter()
-            .zip(reader.get(&keys).await?)
-            .map(|(key, sealed)| unseal(key, sealed.ok_or_else(|| key.damaged("it is missing"))?));
-        let values: Vec<_> = opened.collect();
+        let values = reading::values_of(reader, &reads).await?;
+        for (read, value) in reads.iter().zip(&values) {
+            if let (Wanted::Rules(_, digest), Ok(file)) = (read.wanted, value) {
+                shared.compile_ahead(file, Some(digest));
+            }
+        }
         shared.update(|state, time| {
             reads.iter().zip(values).for_each(|(read, value)| state.scheduler.deliver(read, value, time.now))
         });

@@ -191,6 +191,11 @@ impl<'a> Entry<'a> {
         postcard::from_bytes(bytes).ok()
     }
 
+    /// The path of an encoded entry, which is its first field.
+    pub(crate) fn path_of(bytes: &'a [u8]) -> Option<&'a str> {
+        postcard::from_bytes(bytes).ok()
+    }
+
     /// Its path and query as they are sent.
     pub(crate) fn spelt_path(&self) -> &'a str {
         self.redirected.map(|it| it.spelling).filter(|spelling| !spelling.is_empty()).unwrap_or(self.path)
@@ -255,6 +260,8 @@ pub(crate) enum Kind {
     Duplicates,
     /// One page whose request has ended, and whose caller has yet to settle it. The number tells such lanes apart.
     Unsettled(u32),
+    /// URLs that have come for a large host before the marks that tell whether they are new. Each memo is an [`Arrival`].
+    Arriving,
 }
 
 impl Kind {
@@ -265,8 +272,13 @@ impl Kind {
             Self::Watched(_) => Some(Fate::Done),
             Self::Refused => Some(Fate::Unreachable),
             Self::SetAside(_) | Self::Excluded => Some(Fate::SetAside),
-            Self::RobotsHop | Self::Notices | Self::Duplicates => None,
+            Self::RobotsHop | Self::Notices | Self::Duplicates | Self::Arriving => None,
         }
+    }
+
+    /// The fate under which its URLs are listed.
+    pub(crate) fn listed_fate(self) -> Option<Fate> {
+        if self == Self::Arriving { Some(Fate::Queued) } else { self.fate() }
     }
 
     /// Whether it holds URLs that are not to be requested.
@@ -423,6 +435,8 @@ pub(crate) struct HostRecord {
     pub(crate) seen: SeenBlocks,
     pub(crate) tally: Tally,
     pub(crate) sorting: Sorting,
+    /// The blocks of the slices of its marks, if it is large. `seen` has the marks of any slices beyond these.
+    pub(crate) seen_slices: Vec<SeenBlocks>,
 }
 
 /// One change to a host. A journal record is a header and a run of these.

@@ -29,14 +29,17 @@ pub(crate) enum Content {
     Limits,
     Cold,
     Terms,
+    SeenSlice,
 }
 
 impl Content {
     pub(crate) fn of_key(key: &[u8]) -> Option<Self> {
         use Content::{
-            Chunk, Cold, Host, Inbox, Journal, Limits, Note, Politeness, Robots, Seed, Seen, Terms,
+            Chunk, Cold, Host, Inbox, Journal, Limits, Note, Politeness, Robots, Seed, Seen, SeenSlice, Terms,
         };
-        let all = [Host, Seen, Chunk, Robots, Seed, Politeness, Note, Journal, Inbox, Limits, Cold, Terms];
+        let all = [
+            Host, Seen, Chunk, Robots, Seed, Politeness, Note, Journal, Inbox, Limits, Cold, Terms, SeenSlice,
+        ];
         all.into_iter().find(|&content| key.get(2) == Some(&(content as u8)))
     }
 }
@@ -89,8 +92,10 @@ impl Key {
         Self::of_host(partition, Content::Host, host, [&[], &[]])
     }
 
-    pub(crate) fn seen(partition: Partition, host: &str, block: u32) -> Self {
-        Self::of_host(partition, Content::Seen, host, [&block.to_be_bytes(), &[]])
+    /// A block of a host's marks, in one of its slices or in none.
+    pub(crate) fn seen(partition: Partition, host: &str, slice: Option<u8>, block: u32) -> Self {
+        let content = if slice.is_some() { Content::SeenSlice } else { Content::Seen };
+        Self::of_host(partition, content, host, [slice.as_slice(), &block.to_be_bytes()])
     }
 
     pub(crate) fn chunk(partition: Partition, host: &str, lane: LaneKey, number: u32) -> Self {
@@ -217,7 +222,7 @@ impl Key {
         let host = self.host_name().unwrap_or_default().escape_debug();
         let what = match self.content() {
             Some(Content::Host) => format!("the record of host {host}"),
-            Some(Content::Seen) => format!("a fingerprint block of host {host}"),
+            Some(Content::Seen | Content::SeenSlice) => format!("a fingerprint block of host {host}"),
             Some(Content::Chunk) => format!("a queue chunk of host {host}"),
             Some(Content::Robots) => format!("the saved robots.txt of host {host}"),
             Some(Content::Journal) => format!("the journal record of commit {}", self.sequence()),

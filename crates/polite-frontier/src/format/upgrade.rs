@@ -12,10 +12,13 @@ use super::current::{
 use super::key::{Content, Key};
 use super::v1;
 
-/// Format 2 had cold hosts only on one machine, and so on one clock. All its other values are those of today.
+/// Format 2 had no slices of marks, and cold hosts only on one machine, and so on one clock. All its other values are
+/// those of today.
 pub(super) fn from_v2(key: &Key, mut value: Vec<u8>) -> Vec<u8> {
-    if key.content() == Some(Content::Cold) {
-        append(&mut value, &ClockOffset::default());
+    match key.content() {
+        Some(Content::Host) => append(&mut value, &Vec::<SeenBlocks>::new()),
+        Some(Content::Cold) => append(&mut value, &ClockOffset::default()),
+        _ => {}
     }
     value
 }
@@ -126,6 +129,7 @@ fn host(old: v1::Host) -> HostRecord {
             notices: 0,
         },
         sorting: Sorting::default(),
+        seen_slices: Vec::new(),
     }
 }
 

@@ -20,6 +20,7 @@
 pub(crate) mod eviction;
 mod figures;
 pub(crate) mod ownership;
+pub(crate) mod pins;
 mod recent_links;
 pub(crate) mod rotation;
 mod schedule;

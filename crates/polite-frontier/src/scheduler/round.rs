@@ -13,8 +13,8 @@ use super::host::gate::{self, FAIR_COST, Ruling};
 use super::host::hops::{self, ROBOTS_TXT, RobotsFetch, Shortcut};
 use super::host::id::HostId;
 use super::host::plan::Step;
-use super::host::sorting;
 use super::host::sweep::sweep_front;
+use super::host::{needed_marks, sorting};
 use super::hosts::table::{HostTable, Wiring};
 use super::reads::{Reads, Wanted};
 use super::rules_cache::RulesCache;
@@ -139,6 +139,13 @@ impl<'a> Round<'a> {
     }
 
     fn sweep(&mut self, id: HostId, lane: LaneKey) {
+        let host = self.hosts.get(id);
+        if !host.seen().is_all_read()
+            && let Some(front) = host.queue().front(lane)
+            && let Some(slice) = needed_marks::for_sweep(host, self.hosts.environment().seed, lane, &front)
+        {
+            return self.load(id, Wanted::Marks(slice));
+        }
         if !self.hosts.edit(id, self.wiring, self.now, |edit| sweep_front(edit, lane)) {
             self.load(id, Wanted::Front(lane));
         }
@@ -190,6 +197,10 @@ impl<'a> Round<'a> {
             self.load(id, if has_front { Wanted::Rules(lane.origin, digest) } else { Wanted::Front(lane) });
             return None;
         };
+        if let Some(slice) = needed_marks::for_page(host, environment.seed, lane.origin, &entry, rules) {
+            self.load(id, Wanted::Marks(slice));
+            return None;
+        }
         let entry = host.ranked(environment.seed, lane, entry);
         let judgement = gate::judge(host, environment, lane, &entry, digest, rules);
         self.effort = self.effort.saturating_add(judgement.cost);

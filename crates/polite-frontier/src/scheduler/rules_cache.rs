@@ -45,11 +45,20 @@ impl RulesCache {
         &self.agent
     }
 
-    /// Takes in a file that has just been fetched.
-    pub(crate) fn compile(&mut self, file: &[u8]) -> (Digest, Arc<Rules>) {
+    fn digest_of(&self, file: &[u8]) -> Digest {
         // The second bit keeps it from being zero or `NO_RULES`.
         let hash = Digest::new(xxh3_64_with_seed(file, self.seed) | 2);
-        let digest = hash.filter(|_| !file.is_empty()).unwrap_or(NO_RULES);
+        hash.filter(|_| !file.is_empty()).unwrap_or(NO_RULES)
+    }
+
+    /// The digest of a file whose rules it does not have. A file that has been read back keeps the one it was `stored_as`.
+    pub(crate) fn digest_if_absent(&self, file: &[u8], stored_as: Option<Digest>) -> Option<Digest> {
+        Some(stored_as.unwrap_or_else(|| self.digest_of(file))).filter(|&digest| self.get(digest).is_none())
+    }
+
+    /// Takes in a file that has just been fetched.
+    pub(crate) fn compile(&mut self, file: &[u8]) -> (Digest, Arc<Rules>) {
+        let digest = self.digest_of(file);
         (digest, self.insert(digest, file))
     }
 
@@ -59,10 +68,14 @@ impl RulesCache {
 
     /// Takes in a file that was stored under `digest`.
     pub(crate) fn insert(&mut self, digest: Digest, file: &[u8]) -> Arc<Rules> {
+        self.get(digest).cloned().unwrap_or_else(|| self.keep(digest, Rules::parse(file, &self.agent)))
+    }
+
+    pub(crate) fn keep(&mut self, digest: Digest, rules: Rules) -> Arc<Rules> {
         if let Some(rules) = self.get(digest) {
             return rules.clone();
         }
-        let rules = Arc::new(Rules::parse(file, &self.agent));
+        let rules = Arc::new(rules);
         self.size += size(&rules);
         self.by_digest.insert(digest, rules.clone());
         self.order.push_back(digest);

@@ -15,7 +15,7 @@ const DEFAULT_MEMORY: usize = 480 << 20;
 /// About what a host takes in memory, with its seat and its domain, but without its URLs and marks.
 pub(crate) const BYTES_PER_HOST: usize = 600;
 
-/// The shares of the budget of memory, in bytes.
+/// The shares of the budget of memory. The first four are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MemoryShares {
     /// Hosts, with the marks of those that are small. They may also use what `marks` leaves.
@@ -24,12 +24,27 @@ pub(crate) struct MemoryShares {
     pub(crate) marks: usize,
     pub(crate) queues: usize,
     pub(crate) rules: usize,
+    /// A host with more marks is *large*: they are stored in slices, and it leaves memory only as the crawl closes. A
+    /// sieve could not take them within the budget, and they would take too long to read each time that it is due.
+    pub(crate) marks_of_a_small_host: usize,
+}
+
+impl Default for MemoryShares {
+    fn default() -> Self {
+        Self::of(DEFAULT_MEMORY)
+    }
 }
 
 impl MemoryShares {
     pub(crate) fn of(bytes: usize) -> Self {
         let part = bytes / 15;
-        Self { hosts: 6 * part, marks: 3 * part, queues: 5 * part, rules: part }
+        Self {
+            hosts: 6 * part,
+            marks: 3 * part,
+            queues: 5 * part,
+            rules: part,
+            marks_of_a_small_host: 1 << 16,
+        }
     }
 
     /// A partition comes back once its inbox has more bytes, since all of them are acted on at once.
@@ -172,7 +187,7 @@ impl Settings {
             max_queries_per_path: None,
             avoids_traps: false,
             holds_duplicates: false,
-            memory: MemoryShares::of(DEFAULT_MEMORY),
+            memory: MemoryShares::default(),
             spill_file: Arc::new(SpillFile::new(std::env::temp_dir())),
             takeover: Duration::from_secs(30),
             has_resolver: false,

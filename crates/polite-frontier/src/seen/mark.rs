@@ -1,11 +1,54 @@
 //! A URL's 64-bit fingerprint, and the mark that says where the URL stands.
 
+use std::ops::{Range, RangeInclusive};
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::format::current::{Entry, Fate, Site};
 
-/// A fingerprint and its mark, as they are also stored. Bytes, so that nothing is lost to alignment.
-pub(crate) type Slot = [u8; 12];
+/// A fingerprint, its mark and a [`ChunkHint`], as they are also stored. Bytes, so that nothing is lost to alignment.
+pub(crate) type Slot = [u8; 14];
+/// The blocks of a small host leave the hints out.
+const WITHOUT_A_HINT: usize = 12;
+
+pub(crate) const SLICES: usize = 256;
+
+/// The fingerprints that share a top byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Slice(pub(crate) u8);
+
+impl Slice {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        (0..=u8::MAX).map(Self)
+    }
+
+    pub(crate) fn of(fingerprint: u64) -> Self {
+        Self(fingerprint.to_be_bytes()[0])
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+
+    pub(super) fn range(self) -> RangeInclusive<u64> {
+        let start = u64::from(self.0) << 56;
+        start..=start | u64::MAX >> 8
+    }
+}
+
+/// Says which chunks of a long lane probably have a URL's entry, so that those are searched first. The default names none.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct ChunkHint(u16);
+
+impl ChunkHint {
+    pub(crate) fn of(chunk: u32) -> Self {
+        Self((chunk % u32::from(u16::MAX)) as u16 + 1)
+    }
+
+    pub(crate) fn chunks_among(self, chunks: Range<u32>) -> impl Iterator<Item = u32> {
+        chunks.filter(move |&chunk| Self::of(chunk) == self)
+    }
+}
 
 pub(crate) fn fingerprint(seed: u64, site: Site, path: &str) -> u64 {
     xxh3_64_with_seed(path.as_bytes(), seed ^ (u64::from(site.port) << 1 | u64::from(site.tls)))
@@ -93,18 +136,44 @@ impl Mark {
     }
 }
 
-pub(super) fn slot(fingerprint: u64, mark: Mark) -> Slot {
-    let mut slot = [0; 12];
+pub(super) fn slot(fingerprint: u64, mark: Mark, hint: ChunkHint) -> Slot {
+    let mut slot = Slot::default();
     slot[..8].copy_from_slice(&fingerprint.to_le_bytes());
-    slot[8..].copy_from_slice(&mark.0.to_le_bytes());
+    slot[8..WITHOUT_A_HINT].copy_from_slice(&mark.0.to_le_bytes());
+    slot[WITHOUT_A_HINT..].copy_from_slice(&hint.0.to_le_bytes());
     slot
+}
+
+fn stored_size(has_hints: bool) -> usize {
+    if has_hints { size_of::<Slot>() } else { WITHOUT_A_HINT }
+}
+
+pub(super) fn encode_block(slots: &[Slot], has_hints: bool) -> Vec<u8> {
+    let mut block = Vec::with_capacity(slots.len() * stored_size(has_hints));
+    slots.iter().for_each(|slot| block.extend_from_slice(&slot[..stored_size(has_hints)]));
+    block
+}
+
+/// `None` if it has the wrong length.
+pub(crate) fn decode_block(block: &[u8], has_hints: bool) -> Option<Vec<Slot>> {
+    let stored = block.chunks_exact(stored_size(has_hints));
+    let widen = |stored: &[u8]| {
+        let mut slot = Slot::default();
+        slot[..stored.len()].copy_from_slice(stored);
+        slot
+    };
+    stored.remainder().is_empty().then(|| stored.map(widen).collect())
+}
+
+pub(super) fn hint_of(&[.., a, b]: &Slot) -> ChunkHint {
+    ChunkHint(u16::from_le_bytes([a, b]))
 }
 
 pub(super) fn fingerprint_of(&[a, b, c, d, e, f, g, h, ..]: &Slot) -> u64 {
     u64::from_le_bytes([a, b, c, d, e, f, g, h])
 }
 
-pub(super) fn mark_of(&[.., a, b, c, d]: &Slot) -> Mark {
+pub(super) fn mark_of(&[.., a, b, c, d, _, _]: &Slot) -> Mark {
     Mark(u32::from_le_bytes([a, b, c, d]))
 }
 

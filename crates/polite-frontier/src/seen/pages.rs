@@ -5,7 +5,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use super::mark::{Mark, Slot, fingerprint_of, mark_of};
+use super::mark::{Slot, fingerprint_of};
 use super::spill_file::{PAGE, SpillFile};
 
 const SLOTS_PER_PAGE: usize = PAGE / size_of::<Slot>();
@@ -59,11 +59,10 @@ impl Pages {
         slots
     }
 
-    pub(super) fn get(&self, fingerprint: u64) -> Option<Mark> {
+    pub(super) fn get(&self, fingerprint: u64) -> Option<Slot> {
         let (start, page) = self.page_of(fingerprint).filter(|(_, page)| fingerprint <= page.last)?;
-        let search = |slots: &[Slot]| {
-            slots.binary_search_by_key(&fingerprint, fingerprint_of).map(|at| mark_of(&slots[at]))
-        };
+        let search =
+            |slots: &[Slot]| slots.binary_search_by_key(&fingerprint, fingerprint_of).map(|at| slots[at]);
         let near = page.near(start, fingerprint);
         match search(self.read(page, near.clone(), &mut [Slot::default(); 2 * MARGIN])) {
             Err(at) if at == 0 && near.start > 0 || at == near.len() => {

@@ -1,11 +1,10 @@
 //! Marks by their fingerprints: a list, then a hash table, and at last hash tables in front of pages on disk.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
 
-use super::mark::{Mark, Slot, fingerprint_of, mark_of, slot};
+use super::mark::{ChunkHint, Mark, SLICES, Slice, Slot, fingerprint_of, hint_of, mark_of, slot};
 use super::pages::{Pages, merge};
 use super::spill_file::SpillFile;
 
@@ -15,7 +14,6 @@ const FEW: usize = 8;
 const LARGE: usize = 224;
 /// A table with more marks is cut into slices, so that no spill or rewrite takes long.
 const SLICED: usize = 1 << 15;
-const SLICE_BITS: u32 = 8;
 
 /// The memory that some tables hold. Only tables change it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -50,14 +48,18 @@ fn hash(fingerprint: u64) -> u64 {
     fingerprint.rotate_right(16)
 }
 
-fn find(table: &HashTable<Slot>, fingerprint: u64) -> Option<Mark> {
-    table.find(hash(fingerprint), |slot| fingerprint_of(slot) == fingerprint).map(mark_of)
+fn find(table: &HashTable<Slot>, fingerprint: u64) -> Option<Slot> {
+    table.find(hash(fingerprint), |slot| fingerprint_of(slot) == fingerprint).copied()
 }
 
 fn put(table: &mut HashTable<Slot>, new: Slot) {
     let fingerprint = fingerprint_of(&new);
     let is_it = |slot: &Slot| fingerprint_of(slot) == fingerprint;
     table.entry(hash(fingerprint), is_it, |slot| hash(fingerprint_of(slot))).insert(new);
+}
+
+fn is_in(slice: Slice, slot: &Slot) -> bool {
+    Slice::of(fingerprint_of(slot)) == slice
 }
 
 fn sorted(slots: impl Iterator<Item = Slot>) -> Vec<Slot> {
@@ -80,13 +82,18 @@ impl Large {
     }
 
     fn slice_of(&self, fingerprint: u64) -> usize {
-        (fingerprint >> (u64::BITS - SLICE_BITS)) as usize & (self.recent.len() - 1)
+        Slice::of(fingerprint).index() & (self.recent.len() - 1)
     }
 
-    fn range_of(&self, slice: usize) -> RangeInclusive<u64> {
-        let last_of_the_first = u64::MAX >> self.recent.len().ilog2();
-        let start = last_of_the_first.wrapping_add(1).wrapping_mul(slice as u64);
-        start..=start + last_of_the_first
+    fn slots_in(&self, slice: Slice) -> Vec<Slot> {
+        let spilled = self.pages.as_ref().map(|pages| pages.slots_in(slice.range())).unwrap_or_default();
+        let recent = self.recent[self.slice_of(*slice.range().start())].iter();
+        merge(&spilled, &sorted(recent.filter(|slot| is_in(slice, slot)).copied()))
+    }
+
+    fn slots(&self) -> Vec<Slot> {
+        let spilled = self.pages.as_ref().map(|pages| pages.slots_in(0..=u64::MAX)).unwrap_or_default();
+        merge(&spilled, &sorted(self.recent.iter().flatten().copied()))
     }
 
     fn len(&self) -> usize {
@@ -95,7 +102,7 @@ impl Large {
 
     fn set(&mut self, new: Slot) {
         if self.recent.len() == 1 && self.len() > SLICED {
-            let whole = std::mem::replace(&mut self.recent, vec![HashTable::new(); 1 << SLICE_BITS]);
+            let whole = std::mem::replace(&mut self.recent, vec![HashTable::new(); SLICES]);
             self.recent_bytes = 0;
             whole.into_iter().flatten().for_each(|slot| self.set(slot));
         }
@@ -159,8 +166,12 @@ impl MarkTable {
     }
 
     pub(crate) fn get(&self, fingerprint: u64) -> Option<Mark> {
+        self.slot(fingerprint).as_ref().map(mark_of)
+    }
+
+    pub(super) fn slot(&self, fingerprint: u64) -> Option<Slot> {
         match &self.0 {
-            Slots::Few(list) => list.iter().find(|slot| fingerprint_of(slot) == fingerprint).map(mark_of),
+            Slots::Few(list) => list.iter().find(|slot| fingerprint_of(slot) == fingerprint).copied(),
             Slots::Many(table) => find(table, fingerprint),
             Slots::Large(large) => find(&large.recent[large.slice_of(fingerprint)], fingerprint)
                 .or_else(|| large.pages.as_ref()?.get(fingerprint)),
@@ -168,7 +179,18 @@ impl MarkTable {
     }
 
     pub(crate) fn set(&mut self, fingerprint: u64, mark: Mark, bytes: &mut MarkBytes) {
-        self.change(bytes, |table| table.insert(slot(fingerprint, mark)));
+        self.change(bytes, |table| table.insert(slot(fingerprint, mark, ChunkHint::default())));
+    }
+
+    pub(crate) fn hint(&self, fingerprint: u64) -> ChunkHint {
+        self.slot(fingerprint).as_ref().map(hint_of).unwrap_or_default()
+    }
+
+    /// The hint lasts until the fingerprint is next marked.
+    pub(crate) fn set_hint(&mut self, fingerprint: u64, hint: ChunkHint, bytes: &mut MarkBytes) {
+        if let Some(mark) = self.get(fingerprint) {
+            self.change(bytes, |table| table.insert(slot(fingerprint, mark, hint)));
+        }
     }
 
     pub(crate) fn load(&mut self, block: &[Slot], bytes: &mut MarkBytes) {
@@ -205,7 +227,7 @@ impl MarkTable {
 
     fn leave_the_list(&mut self, capacity: usize) {
         let mut table = HashTable::with_capacity(capacity);
-        self.slice(0).into_iter().for_each(|slot| put(&mut table, slot));
+        self.slots().into_iter().for_each(|slot| put(&mut table, slot));
         self.0 = Slots::Many(table);
     }
 
@@ -217,19 +239,18 @@ impl MarkTable {
         })
     }
 
-    /// How many slices its marks come in.
-    pub(crate) fn slices(&self) -> usize {
-        if let Slots::Large(large) = &self.0 { large.recent.len() } else { 1 }
-    }
-
-    pub(crate) fn slice(&self, number: usize) -> Vec<Slot> {
+    pub(crate) fn slots(&self) -> Vec<Slot> {
         match &self.0 {
             Slots::Few(list) => list.to_vec(),
             Slots::Many(table) => table.iter().copied().collect(),
-            Slots::Large(large) => {
-                let spilled = large.pages.as_ref().map(|pages| pages.slots_in(large.range_of(number)));
-                merge(&spilled.unwrap_or_default(), &sorted(large.recent[number].iter().copied()))
-            }
+            Slots::Large(large) => large.slots(),
+        }
+    }
+
+    pub(super) fn slots_in(&self, slice: Slice) -> Vec<Slot> {
+        match &self.0 {
+            Slots::Large(large) => large.slots_in(slice),
+            _ => self.slots().into_iter().filter(|slot| is_in(slice, slot)).collect(),
         }
     }
 }
@@ -259,9 +280,10 @@ mod tests {
                 }
                 assert_eq!((table.get(asked), bytes), (map.get(&asked).copied(), table.bytes()));
             }
-            let slots = sorted((0..table.slices()).flat_map(|number| table.slice(number)));
+            let slots = sorted(table.slots().into_iter());
+            assert_eq!(slots, sorted(Slice::all().flat_map(|slice| table.slots_in(slice))));
             assert!(slots.iter().map(split).eq(map));
-            (0..table.slices()).for_each(|_| _ = table.spill(&file, &mut bytes));
+            (0..SLICES).for_each(|_| _ = table.spill(&file, &mut bytes));
             assert_eq!(bytes.spillable(), 0);
         }
         file.check().unwrap();

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind};
 use crate::format::key::{Key, PARTITIONS, Partition};
 use crate::store::batch::Batch;
 use crate::store::cluster::{Cluster, Heartbeat, Node, Renewal, Snapshot, StoredPartition};
-use crate::store::inbox::{BYTES_AT_ONCE, InboxRow};
+use crate::store::inbox::{BYTES_AT_ONCE, InboxRow, ROW_OVERHEAD};
 use crate::store::interface::{Call, Page, Reader};
 use crate::store::memory::Memory;
 
@@ -267,6 +267,10 @@ impl Cluster for Link {
             }
             rows
         })
+    }
+
+    fn inbox_size(&self) -> Call<'_, u64> {
+        self.call(|tables| tables.inbox.values().map(|(_, sealed)| sealed.len() as u64 + ROW_OVERHEAD).sum())
     }
 
     fn leave(&self, node: u64) -> Call<'_, ()> {

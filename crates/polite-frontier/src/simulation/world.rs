@@ -105,6 +105,10 @@ impl World {
             let shares = &mut builder.settings.memory;
             (shares.hosts, shares.marks) = (seed as usize / 2 % 4 * hosts * 400, seed as usize % 3 * 200);
         }
+        // In two worlds out of five, hosts soon count as large, so their marks are read a slice at a time.
+        if seed % 5 < 2 {
+            builder.settings.memory.marks_of_a_small_host = seed as usize % 7;
+        }
         // Each host is a domain of its own, so the two limits must act alike.
         let settings = &mut builder.settings;
         *(if random.bool() {

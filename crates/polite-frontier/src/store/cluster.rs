@@ -88,6 +88,9 @@ pub(crate) trait Cluster: Reader {
     /// The oldest rows after number `after` for these partitions, up to about `inbox::BYTES_AT_ONCE`.
     fn inbox<'a>(&'a self, partitions: &'a [Partition], after: u64) -> Call<'a, Vec<InboxRow>>;
 
+    /// About how many bytes the rows of all partitions take.
+    fn inbox_size(&self) -> Call<'_, u64>;
+
     /// Evicts a node at its own wish.
     fn leave(&self, node: u64) -> Call<'_, ()>;
 

@@ -9,6 +9,10 @@ use crate::format::key::{Key, Partition};
 #[cfg(any(test, feature = "postgres"))]
 pub(crate) const BYTES_AT_ONCE: usize = 1 << 20;
 
+/// About what the database adds to each row, in bytes.
+#[cfg(any(test, feature = "postgres"))]
+pub(crate) const ROW_OVERHEAD: u64 = 64;
+
 /// One commit's messages for one partition, as they are stored.
 pub(crate) struct InboxRow {
     pub(crate) partition: Partition,

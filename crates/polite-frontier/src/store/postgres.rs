@@ -22,7 +22,7 @@ use tokio_postgres::Row;
 
 use super::batch::Batch;
 use super::cluster::{Cluster, Heartbeat, Node, Renewal, Snapshot, StoredPartition};
-use super::inbox::{BYTES_AT_ONCE, InboxRow};
+use super::inbox::{BYTES_AT_ONCE, InboxRow, ROW_OVERHEAD};
 use super::interface::{Call, Page, Reader};
 use crate::error::Result;
 use crate::format::FORMAT;
@@ -231,6 +231,11 @@ impl Cluster for Postgres {
             let rows = self.data.query(sql, &[&partitions, &after, &INBOX_ROWS_AT_ONCE, &bytes]).await?;
             rows.iter().map(inbox_row).collect()
         })
+    }
+
+    fn inbox_size(&self) -> Call<'_, u64> {
+        let sql = "SELECT coalesce(sum(length(bag) + $1::bigint), 0)::bigint FROM inbox";
+        async move { number(&self.data.row(sql, &[&ROW_OVERHEAD.cast_signed()]).await?, 0) }.boxed()
     }
 
     fn leave(&self, node: u64) -> Call<'_, ()> {

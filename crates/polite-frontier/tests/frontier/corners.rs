@@ -43,6 +43,8 @@ async fn explaining_a_url_of_a_large_host_holds_up_no_commit() {
     let url = |number| format!("http://h.com/{number:0>1000}");
     frontier.add((0..10_000).map(url)).await.unwrap();
     let last = url(9_999);
+    // A URL whose rank has been raised has no hint of its chunk, so its whole lane is searched.
+    frontier.add([polite_frontier::Request::new(&last).priority(1)]).await.unwrap();
     let mut explanation = pin!(frontier.explain(&last));
     assert!((&mut explanation).now_or_never().is_none());
     tokio::task::yield_now().await;

@@ -197,6 +197,19 @@ async fn a_repair_keeps_the_urls_of_cold_hosts_and_counts_those_that_it_cannot()
     assert!(with_known_losses > 0);
 }
 
+#[tokio::test]
+async fn damage_to_a_slice_of_a_large_hosts_marks_is_found_when_that_is_read_and_is_repaired() {
+    let folder = tempfile::tempdir().unwrap();
+    let frontier = builder().open(&folder).await.unwrap();
+    frontier.add((0..200_000).map(|number| format!("http://a.com/{number}"))).await.unwrap();
+    frontier.close().await.unwrap();
+    // The key of a slice's block has the kind 13, and then its host.
+    flip_the_first(folder.path(), b"\x0da.com\0");
+    assert_eq!(read(folder.path()).await.unwrap_err().kind(), ErrorKind::Damaged);
+    assert!(!repair(&folder).await.unwrap().has_losses);
+    assert_eq!(read(folder.path()).await.unwrap().len(), 200_000);
+}
+
 #[tokio::test(start_paused = true)]
 async fn damage_to_an_inbox_stops_its_hosts_and_no_others() {
     let folder = TempDir::new().unwrap();

@@ -7,6 +7,7 @@ mod crashes;
 mod damage;
 mod folders;
 mod hops;
+mod large_hosts;
 mod memory;
 mod pipeline;
 mod promises;

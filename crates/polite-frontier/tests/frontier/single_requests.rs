@@ -6,7 +6,7 @@ use futures::{FutureExt, StreamExt};
 use polite_frontier::{Frontier, Hold, Lease, NoTurn, PageLease, Reply, Turn};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::script::{HOUR, NO_LINKS, SECOND, builder, finish, reply, rules, start};
+use crate::script::{HOUR, NO_LINKS, SECOND, answer, builder, finish, reply, rules, start, within};
 
 /// Waits for a turn, and gives any robots.txt these lines for every agent.
 async fn under(turn: Turn, lines: &str) -> Result<PageLease, NoTurn> {
@@ -89,6 +89,18 @@ async fn a_redirect_that_one_caller_has_left_does_not_hold_up_the_next() {
     let moved = answer(&first).await;
     finish(first, moved).await;
     assert!(frontier.turn("http://a.com/").longest_wait(20 * SECOND).wait(answer).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_redirect_that_is_asked_for_again_costs_its_target_one_request() {
+    let frontier = start(builder(), &[]).await;
+    for _ in 0..3 {
+        let lease = frontier.turn("http://a.com/").next_lease().await.unwrap();
+        let moved = reply(lease.url(), 301, &[("location", "http://b.com/rules")]);
+        finish(lease, moved).await;
+    }
+    assert_eq!(answer(&frontier, 404, &[]).await.0, "http://b.com/rules");
+    assert!(within(&frontier, HOUR).await.is_none());
 }
 
 #[tokio::test(start_paused = true)]

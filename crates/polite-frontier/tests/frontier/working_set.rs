@@ -78,6 +78,20 @@ async fn every_link_that_has_waited_is_fetched_once_in_the_end() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_working_set_has_only_so_many_requests_in_flight_apart_from_those_that_hang() {
+    let frontier = start(builder().memory(MEMORY), &[]).await;
+    frontier.add((0..1000).map(|host| format!("http://h{host}.com/"))).await.unwrap();
+    Fetched::default().crawl(&frontier, 20, |host| vec![format!("http://h{}.com/", host + 1000)]).await;
+    assert!(frontier.stats().unsorted > 0);
+    let mut leases = Vec::new();
+    while let Some(lease) = within(&frontier, SECOND).await {
+        leases.push(lease);
+    }
+    assert_eq!(leases.len(), 512);
+    assert!(within(&frontier, 15 * SECOND).await.is_some());
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_inbox_that_is_full_is_sorted_before_its_turn() {
     let hosts = (0..300).map(|host| format!("http://h{host}.com/"));
     let frontier = start(builder().memory(MEMORY), &[]).await;

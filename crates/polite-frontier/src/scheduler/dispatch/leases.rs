@@ -55,7 +55,7 @@ impl Leases {
         self.by_id.len()
     }
 
-    pub(super) fn not_hanging(&self) -> usize {
+    pub(crate) fn not_hanging(&self) -> usize {
         self.len() - self.hanging
     }
 

@@ -33,7 +33,9 @@ impl Scheduler {
         self.wiring.dispatch.notice_hanging(now);
         self.lingering.drop_ended(now);
         // Each page brings more links, so none is fetched while an inbox is far behind.
-        let served = self.run_round(!self.cold.is_overflowing(self.settings()), now);
+        let is_behind = self.cold.is_overflowing(self.settings()) || self.ownership().is_inbox_backed_up();
+        let may_grant = !is_behind && !self.working_set.has_enough_in_flight(&self.wiring.dispatch);
+        let served = self.run_round(may_grant, now);
         if matches!(served, Served::Grant(_)) {
             self.rotation.count_grant();
         }
@@ -68,8 +70,10 @@ impl Scheduler {
             dispatch.first_timer().map(|(at, _)| at),
             dispatch.rate_opens_at(now),
             self.working_set.next_count(now).filter(|_| !self.cold.is_empty()),
-            // A request that hangs leaves room for a cold host.
-            dispatch.leases().next_hang().filter(|&at| at > now && !self.cold.is_empty()),
+            // A request that hangs leaves room for another, and for a cold host.
+            dispatch.leases().next_hang().filter(|&at| {
+                at > now && (!self.cold.is_empty() || self.working_set.has_enough_in_flight(dispatch))
+            }),
             self.rotation.next_deadline(&self.cold, now),
             self.lingering.next_end(now),
         ];

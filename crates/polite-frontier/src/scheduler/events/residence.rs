@@ -15,8 +15,8 @@ use crate::scheduler::Scheduler;
 use crate::scheduler::host::state::Handover;
 use crate::scheduler::journal::recovery::{ColdHosts, Recovered};
 use crate::scheduler::partition::eviction::{self, Departure};
+use crate::scheduler::partition::pins::Need;
 use crate::scheduler::partition::rotation::{Call, Cause};
-use crate::scheduler::partition::table::Need;
 use crate::store::inbox::for_each_message;
 
 /// One commit hands over at most so many partitions, and stops after so many hosts. That bounds its size.
@@ -36,6 +36,9 @@ impl Scheduler {
             self.wiring.journal.resume(journal, terms.recovered_at, terms.distrust_before);
             self.hosts.resume(hosts, usage, terms, &mut self.wiring, now);
             self.cold = cold;
+            if self.cold.has_unsorted_links() {
+                self.working_set.resume(self.hosts.len(), now);
+            }
         } else {
             self.wiring.journal.note_adopted(&partitions);
             self.hosts.adopt(hosts, usage, terms, &mut self.wiring, now);
@@ -74,12 +77,16 @@ impl Scheduler {
         }
     }
 
-    /// For a node that has been evicted.
     /// For a node that is closing, whose notices nobody will acknowledge any more.
     pub(crate) fn shed_all_at_once(&mut self) {
         self.shed(0, Timestamp::ZERO);
     }
 
+    pub(crate) fn set_inbox_backed_up(&mut self, is_backed_up: bool) {
+        self.wiring.ownership.set_inbox_backed_up(is_backed_up);
+    }
+
+    /// For a node that has been evicted.
     pub(crate) fn stop_grants(&mut self) {
         self.wiring.ownership.stop_grants();
     }
@@ -147,16 +154,19 @@ impl Scheduler {
 
     /// Until [`unpin`](Self::unpin), none of the partition's hosts becomes cold.
     pub(crate) fn pin(&mut self, partition: Partition, need: Need) {
-        self.cold.pin(partition, need);
+        self.pins.add(partition, need);
     }
 
     pub(crate) fn unpin(&mut self, partition: Partition, need: Need) {
-        self.cold.unpin(partition, need);
+        self.pins.remove(partition, need);
     }
 
     /// Has all that arrives for the partition's unknown hosts wait in its inbox. Its hosts in memory stay there.
     pub(super) fn close_to_new_hosts(&mut self, partition: Partition) {
-        if self.wiring.ownership.holds(partition) && eviction::may_close(&self.hosts, &self.cold, partition) {
+        if self.cold.record(partition).is_none()
+            && self.wiring.ownership.holds(partition)
+            && eviction::may_leave(&self.hosts, &self.pins, partition)
+        {
             let ids = self.hosts.of_partition(partition).iter();
             let in_memory = ids.map(|&id| self.hosts.get(id).name().to_owned()).collect();
             self.cold.open_inbox(partition, in_memory, &self.wiring.journal, self.hosts.settings());
@@ -181,12 +191,12 @@ impl Scheduler {
     }
 
     pub(crate) fn has_partition_to_load(&self) -> bool {
-        self.rotation.next_call(&self.cold, self.settings()).is_some()
+        self.rotation.next_call(&self.cold, &self.pins, self.settings()).is_some()
     }
 
     /// The partition whose cold hosts are to be read now. [`end_loading`](Self::end_loading) must follow.
     pub(crate) fn begin_loading(&mut self) -> Option<Call> {
-        let call = self.rotation.next_call(&self.cold, self.hosts.settings())?;
+        let call = self.rotation.next_call(&self.cold, &self.pins, self.hosts.settings())?;
         self.rotation.begin(call);
         Some(call)
     }

@@ -16,10 +16,11 @@ use crate::scheduler::host::hops::{self, News, RobotsFetch, Shortcut};
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::intake::{self, Admission};
 use crate::scheduler::host::state::Host;
-use crate::scheduler::host::{barren, notices, orders, robots, sorting};
+use crate::scheduler::host::{barren, needed_marks, notices, orders, robots, sorting};
 use crate::scheduler::hosts::table::HostTable;
 use crate::scheduler::partition::sieve::Sifted;
 use crate::scheduler::pauses::CausedPause;
+use crate::scheduler::reads::{Awaited, Read, Wanted};
 use crate::scheduler::report::Hold;
 use crate::scheduler::turns::letters::Letter;
 use crate::store::inbox::Delivery;
@@ -67,6 +68,23 @@ impl Scheduler {
         Ok(self.hosts.insert(Host::new(name, partition), &mut self.wiring.dispatch))
     }
 
+    /// Adds an arrival only if it can be told at once whether it is new. Otherwise it says what must be read first.
+    pub(crate) fn try_add(&mut self, arrival: &Arrival<'_>, now: Timestamp) -> Result<Admission, Awaited> {
+        let known = self.hosts.find(arrival.host);
+        if let Some(id) = known {
+            let host = self.hosts.get(id);
+            if let Some(slice) = needed_marks::for_arrival(host, self.seed(), arrival) {
+                return Err(Awaited::Marks(Read::new(id, host, Wanted::Marks(slice))));
+            }
+        } else if !self.cold.is_empty() {
+            let partition = Partition::of(arrival.host);
+            if self.cold.must_come_back(partition, self.settings()) {
+                return Err(Awaited::ColdHosts(partition));
+            }
+        }
+        Ok(self.deliver_arrival(arrival, known, now))
+    }
+
     pub(crate) fn add(&mut self, arrival: &Arrival<'_>, now: Timestamp) -> Admission {
         let known = self.hosts.find(arrival.host);
         if known.is_none() && self.working_set.turns_away(arrival, &self.wiring.dispatch) {
@@ -86,6 +104,10 @@ impl Scheduler {
         }
         if known.is_none() && arrival.source == Source::Link && self.cold.is_empty() {
             self.hosts.warn_if_domain_has_most_hosts(id, &self.wiring.dispatch);
+        }
+        if needed_marks::for_arrival(self.hosts.get(id), self.seed(), arrival).is_some() {
+            self.edit(id, now, |edit| intake::postpone(edit, arrival));
+            return Admission::Forwarded;
         }
         let admission = self.edit(id, now, |edit| intake::admit(edit, arrival));
         if let (Admission::Refused(_), Source::RobotsHop) = (admission, arrival.source) {
@@ -271,6 +293,11 @@ impl Scheduler {
             Message::RetryFailed => self.retry_failed(partition, now),
             Message::Turn(letter) => self.letters.extend(Letter::decode(letter)),
         }
+    }
+
+    /// Whether the store, and the other nodes of a cluster, have caught up with what has been added so far.
+    pub(crate) fn can_add(&self) -> bool {
+        !self.journal().is_full() && !self.ownership().is_inbox_backed_up()
     }
 
     /// Whether it has caught up with the messages from other nodes so far.

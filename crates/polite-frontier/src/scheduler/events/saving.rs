@@ -1,6 +1,7 @@
 //! What goes to the store, and what comes back from it for hosts in memory.
 
-use robots_policy::Timestamp;
+use crate::format::current::Digest;
+use robots_policy::{Rules, Timestamp};
 
 use crate::clock::Reading;
 use crate::error::Result;
@@ -8,9 +9,11 @@ use crate::format::key::Key;
 use crate::scheduler::Scheduler;
 use crate::scheduler::dispatch::seat::Place;
 use crate::scheduler::host::hops::{self, Shortcut};
+use crate::scheduler::host::state::Host;
 use crate::scheduler::journal::checkpoint::{self, Cut};
 use crate::scheduler::partition::eviction::spill_marks;
 use crate::scheduler::reads::{Read, Wanted};
+use crate::seen::Slice;
 use crate::store::batch::Batch;
 
 impl Scheduler {
@@ -22,6 +25,16 @@ impl Scheduler {
     /// Puts a note in the next commit to a cluster, whose store gives it its number.
     pub(crate) fn share_note(&mut self, note: &[u8]) {
         self.wiring.journal.share_note(note);
+    }
+
+    /// Notes the bytes of all the caller's notes.
+    pub(crate) fn count_notes(&mut self, bytes: usize) {
+        self.hosts.count_notes(bytes);
+    }
+
+    /// Takes rules that were compiled outside the lock.
+    pub(crate) fn keep_rules(&mut self, digest: Digest, rules: Rules) {
+        self.rules.keep(digest, rules);
     }
 
     /// Makes a commit due, even if nothing has changed.
@@ -41,12 +54,12 @@ impl Scheduler {
     }
 
     fn cut(&mut self, time: Reading, at_rest: bool) -> Batch {
-        let Self { hosts, cold, working_set, evictor, wiring, .. } = self;
+        let Self { hosts, cold, pins, working_set, evictor, wiring, .. } = self;
         spill_marks(hosts, cold);
         let cut = Cut {
             time,
             at_rest,
-            excess_of_hosts: evictor.run(hosts, cold, working_set, wiring, time.now),
+            excess_of_hosts: evictor.run(hosts, cold, pins, working_set, wiring, time.now),
             empties_inbox_tails: evictor.is_closing(),
             longest_journal: working_set.longest_journal(),
         };
@@ -75,18 +88,39 @@ impl Scheduler {
         self.reads.take()
     }
 
-    /// A value that is damaged or missing stops its host.
+    /// For a read that was [taken](Self::take_reads).
     pub(crate) fn deliver(&mut self, read: &Read, value: Result<Vec<u8>>, now: Timestamp) {
         self.reads.count_delivered();
-        if self.wiring.dispatch.place(read.host) != Place::Loading {
+        if self.wiring.dispatch.place(read.host) == Place::Loading {
+            self.take_read(read, value, now);
+            self.hosts.disengage(read.host, &mut self.wiring, now);
+        }
+    }
+
+    /// The read of a host's marks that `unread` asks for, if the host is in memory. It is for a caller who makes it
+    /// without the writer, and then [gives it back](Self::take_read).
+    pub(crate) fn read_of_marks(
+        &self,
+        name: &str,
+        unread: impl Fn(&Host, u64) -> Option<Slice>,
+    ) -> Option<Read> {
+        let id = self.hosts.find(name).filter(|&id| !self.hosts.get(id).seen().is_all_read())?;
+        let host = self.hosts.get(id);
+        Some(Read::new(id, host, Wanted::Marks(unread(host, self.seed())?)))
+    }
+
+    /// A value that is damaged or missing stops its host.
+    pub(crate) fn take_read(&mut self, read: &Read, value: Result<Vec<u8>>, now: Timestamp) {
+        if read.host >= self.hosts.end() || !read.is_still_wanted(self.hosts.get(read.host)) {
             return;
         }
-        if read.is_still_wanted(self.hosts.get(read.host))
-            && let Err(damage) = value.and_then(|value| self.take_value(read, value, now))
-        {
-            self.hosts.stop_for_damage(read.host, &damage);
+        let Err(damage) = value.and_then(|value| self.take_value(read, value, now)) else { return };
+        if let Wanted::Marks(slice) = read.wanted {
+            // Nobody may wait for it for ever.
+            self.hosts.load_slice(read.host, slice, &[]);
         }
-        self.hosts.disengage(read.host, &mut self.wiring, now);
+        self.hosts.stop_for_damage(read.host, &damage);
+        self.hosts.refile(read.host, &mut self.wiring, now);
     }
 
     fn take_value(&mut self, read: &Read, value: Vec<u8>, now: Timestamp) -> Result<()> {
@@ -104,7 +138,16 @@ impl Scheduler {
                 true
             }
             Wanted::Front(lane) => self.hosts.load_head(read.host, lane, value),
+            Wanted::Marks(slice) => {
+                let (slots, rest) = value.as_chunks();
+                self.hosts.load_slice(read.host, slice, slots);
+                spill_marks(&mut self.hosts, &mut self.cold);
+                rest.is_empty()
+            }
         };
-        if is_usable { Ok(()) } else { Err(read.key.damaged("it does not hold the queue's entries")) }
+        match read.keys.first().filter(|_| !is_usable) {
+            Some(key) => Err(key.damaged("it does not hold what its key says")),
+            None => Ok(()),
+        }
     }
 }

@@ -5,7 +5,7 @@
 use super::edit::Edit;
 use super::state::Host;
 use crate::format::current::{Entry, Fate, Kind, LaneKey, SavedReason};
-use crate::seen::fingerprint;
+use crate::seen::{MarkKey, fingerprint};
 use crate::url::address::Address;
 
 /// A host has one such lane, whatever the URLs' origins.
@@ -23,10 +23,19 @@ pub(super) fn twin<'a>(url: &'a str, reason: &SavedReason<'a>) -> Option<&'a str
     }
 }
 
-pub(super) fn has_a_queued_twin(edit: &Edit<'_>, url: &str, reason: &SavedReason<'_>) -> bool {
-    let Some(twin) = twin(url, reason).and_then(|twin| Address::parse(twin).ok()) else { return false };
-    let mark = edit.host().mark(fingerprint(edit.seed(), twin.site, twin.path()));
-    mark.is_some_and(|mark| mark.fate() == Some(Fate::Queued))
+pub(super) fn key_of_twin(seed: u64, url: &str, reason: &SavedReason<'_>) -> Option<MarkKey> {
+    let twin = Address::parse(twin(url, reason)?).ok()?;
+    Some(MarkKey::Url(fingerprint(seed, twin.site, twin.path())))
+}
+
+/// Whether a notice must wait for its twin. If the twin's mark has yet to be read, it waits for a check that is due at once.
+pub(super) fn must_wait(edit: &mut Edit<'_>, url: &str, reason: &SavedReason<'_>) -> bool {
+    let Some(twin) = key_of_twin(edit.seed(), url, reason) else { return false };
+    if edit.host().unread_slice(edit.seed(), twin).is_some() {
+        edit.recent_mut().settled_since_check = None;
+        return true;
+    }
+    edit.mark(twin).is_some_and(|mark| mark.fate() == Some(Fate::Queued))
 }
 
 /// How many notices a host holds.
@@ -51,6 +60,6 @@ pub(super) fn begin_check(edit: &mut Edit<'_>) {
 /// Lets `notice`, the front of the lane, go if its twin is settled.
 pub(super) fn check_front(edit: &mut Edit<'_>, notice: &Entry<'_>) {
     let reason = postcard::from_bytes(notice.memo).ok();
-    let must_wait = reason.is_some_and(|reason| has_a_queued_twin(edit, notice.path, &reason));
-    edit.move_front(DUPLICATES, if must_wait { Kind::Duplicates } else { Kind::Notices }, notice);
+    let is_held = reason.is_some_and(|reason| must_wait(edit, notice.path, &reason));
+    edit.move_front(DUPLICATES, if is_held { Kind::Duplicates } else { Kind::Notices }, notice);
 }

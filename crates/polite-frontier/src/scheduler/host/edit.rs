@@ -14,7 +14,7 @@ use crate::scheduler::journal::Journal;
 use crate::scheduler::limiter::LimiterClock;
 use crate::scheduler::notices::queues::NoticeQueues;
 use crate::scheduler::settings::Settings;
-use crate::seen::Mark;
+use crate::seen::{Mark, MarkKey};
 
 /// A lane with a longer tail is checkpointed at once, rather than making many small hosts spill for it.
 const LONGEST_TAIL: usize = 1 << 20;
@@ -305,8 +305,32 @@ impl<'a> Edit<'a> {
         self.is_plan_changed = true;
     }
 
-    pub(super) fn mark(&mut self, fingerprint: u64, mark: Mark) {
-        self.apply(&Change::Mark { fingerprint, mark: mark.0 });
+    pub(super) fn mark(&self, key: MarkKey) -> Option<Mark> {
+        self.host.mark(self.seed(), key)
+    }
+
+    pub(super) fn count(&self, key: MarkKey) -> u32 {
+        self.host.count(self.seed(), key)
+    }
+
+    pub(super) fn set_mark(&mut self, key: MarkKey, mark: Mark) {
+        self.apply(&Change::Mark { fingerprint: key.fingerprint(self.seed()), mark: mark.0 });
+    }
+
+    pub(super) fn set_count(&mut self, key: MarkKey, count: u32) {
+        self.set_mark(key, Mark::tally(count));
+    }
+
+    pub(super) fn change_count(&mut self, key: MarkKey, change: impl FnOnce(u32) -> u32) {
+        let old = self.count(key);
+        let new = change(old);
+        if new != old {
+            self.set_count(key, new);
+        }
+    }
+
+    pub(super) fn fingerprint(&self, origin: u8, path: &str) -> u64 {
+        self.host.fingerprint(self.seed(), origin, path)
     }
 
     /// Drops the host's URLs from memory and the store. With `whole`, its record goes too.

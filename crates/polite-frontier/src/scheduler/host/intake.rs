@@ -1,22 +1,25 @@
 //! Taking a URL in: as new, revived, a duplicate or refused.
 
 use robots_policy::Standing;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::edit::Edit;
 use super::notices::{self, notify};
 use super::queue::queued_lane;
-use super::sweep::compact_if_stale;
+use super::stale::compact_if_stale;
 use super::{revisit, robots, sorting};
+use crate::format::codec::{encode, frames};
 use crate::format::current::{Arrival, Entry, Fate, Kind, LaneKey, SavedReason, Source, Trap};
-use crate::seen::Mark;
+use crate::seen::{Mark, MarkKey};
 use crate::url::refusal::Refusal;
+
+/// A new hop is compared with so many that are queued. Thousands of sites may redirect to one.
+const HOPS_COMPARED: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Admission {
     New,
     Duplicate,
-    /// Saved for its host, which is cold or is another node's, and which will tell what it is.
+    /// Saved for its host, which will tell what it is. That is cold, is another node's, or has yet to read its mark.
     Forwarded,
     Refused(Refusal),
 }
@@ -44,18 +47,25 @@ pub(crate) fn admit(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
     admission
 }
 
-pub(crate) fn fingerprint_of_id(id: u64, seed: u64) -> u64 {
-    xxh3_64_with_seed(&id.to_le_bytes(), seed)
-}
-
 /// Marks the number of a tracked request, and returns whether it is new.
 fn take_id(edit: &mut Edit<'_>, id: u64) -> bool {
-    let key = fingerprint_of_id(id, edit.seed());
-    let is_new = edit.host().mark(key).is_none();
+    let is_new = edit.mark(MarkKey::Id(id)).is_none();
     if is_new {
-        edit.mark(key, Mark::tally(1));
+        edit.set_count(MarkKey::Id(id), 1);
     }
     is_new
+}
+
+/// Saves an arrival whose marks have yet to be read. The host takes it in later, as it sweeps that lane.
+pub(crate) fn postpone(edit: &mut Edit<'_>, arrival: &Arrival<'_>) {
+    let origin = edit.host().find_origin(arrival.site).or_else(|| edit.add_origin(arrival.site));
+    let lane = LaneKey { origin: origin.unwrap_or(0), kind: Kind::Arriving };
+    edit.push(lane, None, &Entry { memo: &encode(arrival), ..arrival.entry });
+}
+
+/// The arrival that an entry of the lane of [postponed](postpone) ones holds.
+pub(crate) fn postponed<'a>(entry: &Entry<'a>) -> Option<Arrival<'a>> {
+    postcard::from_bytes(entry.memo).ok()
 }
 
 fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
@@ -64,14 +74,17 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
         return Admission::Refused(Refusal::TooManyOrigins);
     };
     if source == Source::RobotsHop {
-        edit.push(LaneKey { origin, kind: Kind::RobotsHop }, None, entry);
+        let lane = LaneKey { origin, kind: Kind::RobotsHop };
+        if !has_hop(edit, lane, entry) {
+            edit.push(lane, None, entry);
+        }
         return Admission::New;
     }
-    let fingerprint = edit.host().fingerprint(edit.seed(), origin, entry.path);
+    let fingerprint = edit.fingerprint(origin, entry.path);
     let history = arrival.modified.and_then(|modified| revisit::take_claim(edit, fingerprint, modified));
     let entry = &Entry { history, ..*entry };
     let is_blocked = edit.settings().blocks(edit.host().name(), entry.path);
-    match edit.host().mark(fingerprint) {
+    match edit.mark(MarkKey::Url(fingerprint)) {
         None if is_blocked => set_aside_as_blocked(edit, origin, entry),
         Some(_) if is_blocked => return Admission::Duplicate,
         None if source == Source::Link && !count_query(edit, origin, entry.path) => {
@@ -101,6 +114,15 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
     Admission::New
 }
 
+/// Whether the same hop of the same fetch is near the front of its lane, as when a turn has asked for a robots.txt again.
+fn has_hop(edit: &Edit<'_>, lane: LaneKey, hop: &Entry<'_>) -> bool {
+    edit.host().queue().lane(lane).is_some_and(|lane| {
+        let (hop, mut queued) =
+            (encode(hop), lane.front().into_iter().chain(frames(lane.tail()).take(HOPS_COMPARED)));
+        queued.any(|other| other == hop)
+    })
+}
+
 fn set_aside(edit: &mut Edit<'_>, origin: u8, trap: Trap, entry: &Entry<'_>) {
     let aside = Entry { time: edit.now().into(), failure: &trap.to_string(), ..*entry };
     edit.push(LaneKey { origin, kind: Kind::SetAside(trap) }, None, &aside);
@@ -115,11 +137,6 @@ fn set_aside_as_blocked(edit: &mut Edit<'_>, origin: u8, entry: &Entry<'_>) {
         &Entry { time, failure: sorting::BLOCKED, ..*entry },
     );
     notify(edit, edit.host().origin(origin).site, entry, &SavedReason::Blocked);
-}
-
-/// Where it is marked whether the URL with this fingerprint is a redirect that sets cookies.
-pub(super) fn cookie_gate(fingerprint: u64) -> u64 {
-    fingerprint.rotate_left(1)
 }
 
 /// Whether a known URL is queued again.
@@ -148,12 +165,7 @@ pub(crate) fn revival(Arrival { source, trap, entry, .. }: &Arrival<'_>, fate: O
     }
 }
 
-/// Where the depth is marked that the page with this fingerprint was fetched with, if it depends on that.
-pub(crate) fn depth_key(fingerprint: u64) -> u64 {
-    fingerprint.rotate_left(3)
-}
-
-/// Whether an arrival is a shorter way to a page that has `mark`. `depth` looks up its [`depth_key`].
+/// Whether an arrival is a shorter way to a page that has `mark`. `depth` looks up its [`MarkKey::Depth`].
 pub(crate) fn is_a_shorter_way(
     arrival: &Arrival<'_>,
     mark: Mark,
@@ -165,16 +177,14 @@ pub(crate) fn is_a_shorter_way(
 }
 
 fn is_revived(edit: &Edit<'_>, origin: u8, fingerprint: u64, mark: Mark, arrival: &Arrival<'_>) -> bool {
-    let depth = || edit.host().mark(depth_key(fingerprint));
+    let depth = || edit.mark(MarkKey::Depth(fingerprint));
     if edit.settings().follows_shorter_ways && is_a_shorter_way(arrival, mark, depth) {
         return true;
     }
     match revival(arrival, mark.fate()) {
         Revival::Yes => true,
         Revival::No => false,
-        Revival::IfCookieGate => {
-            edit.host().mark(cookie_gate(fingerprint)).is_some_and(|mark| mark.number() > 0)
-        }
+        Revival::IfCookieGate => edit.count(MarkKey::CookieGate(fingerprint)) > 0,
         Revival::IfRulesAreStale => edit.host().origin(origin).access.standing(edit.now()) == Standing::Stale,
     }
 }
@@ -183,11 +193,10 @@ fn is_revived(edit: &Edit<'_>, origin: u8, fingerprint: u64, mark: Mark, arrival
 fn count_query(edit: &mut Edit<'_>, origin: u8, path: &str) -> bool {
     let Some(most) = edit.settings().max_queries_per_path else { return true };
     let Some((path, _)) = path.split_once('?') else { return true };
-    // The complement keeps the tally apart from the mark of the path as a URL.
-    let tally = !edit.host().fingerprint(edit.seed(), origin, path);
-    let queries = edit.host().mark(tally).map_or(0, Mark::number);
+    let key = MarkKey::Queries(edit.fingerprint(origin, path));
+    let queries = edit.count(key);
     if queries < most {
-        edit.mark(tally, Mark::tally(queries + 1));
+        edit.set_count(key, queries + 1);
     }
     queries < most
 }

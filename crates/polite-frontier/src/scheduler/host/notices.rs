@@ -31,7 +31,7 @@ pub(crate) fn post_duplicate(notices: &mut NoticeQueues, Arrival { host, site, e
 
 pub(super) fn save(edit: &mut Edit<'_>, url: &str, entry: &Entry<'_>, reason: &SavedReason<'_>) {
     let memo = &encode(reason);
-    let is_held = edit.settings().holds_duplicates && duplicates::has_a_queued_twin(edit, url, reason);
+    let is_held = edit.settings().holds_duplicates && duplicates::must_wait(edit, url, reason);
     edit.push(
         if is_held { DUPLICATES } else { NOTICES },
         None,

@@ -7,14 +7,13 @@ use robots_policy::Rules;
 use super::barren::count_yield;
 use super::edit::Edit;
 use super::fetch::Fetch;
-use super::intake::{cookie_gate, depth_key};
 use super::notices::notify;
 use super::pace::HANGS_AFTER;
 use super::queue::due_lane;
 use super::revisit;
 use crate::format::current::{Entry, Fate, Health, Kind, LaneKey, PauseCause, Redirected, SavedReason};
 use crate::scheduler::reply::{Fault, Reply};
-use crate::seen::Mark;
+use crate::seen::{Mark, MarkKey};
 use crate::url::address::is_variant;
 
 /// How a request ended.
@@ -202,26 +201,20 @@ pub(super) fn mark_alias(
         && let Some(reduced) = rules.and_then(|rules| rules.reduce(entry.path).url)
         && !is_variant(entry.path)
     {
-        let alias = edit.host().fingerprint(edit.seed(), lane.origin, &reduced);
-        if edit.host().mark(alias).is_none() {
-            edit.mark(alias, Mark::ALIAS);
+        let alias = MarkKey::Url(edit.fingerprint(lane.origin, &reduced));
+        if edit.mark(alias).is_none() {
+            edit.set_mark(alias, Mark::ALIAS);
         }
     }
 }
 
 /// No way is shorter than one of depth 0, so that needs no mark unless the page has had another.
 fn note_depth(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, depth: u32) {
-    let key = depth_key(edit.host().fingerprint(edit.seed(), lane.origin, entry.path));
-    if edit.host().mark(key).map_or(0, Mark::number) != depth {
-        edit.mark(key, Mark::tally(depth));
-    }
+    edit.change_count(MarkKey::Depth(edit.fingerprint(lane.origin, entry.path)), |_| depth);
 }
 
 fn note_cookie_gate(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, is_gate: bool) {
-    let key = cookie_gate(edit.host().fingerprint(edit.seed(), lane.origin, entry.path));
-    if is_gate || edit.host().mark(key).is_some() {
-        edit.mark(key, Mark::tally(is_gate.into()));
-    }
+    edit.change_count(MarkKey::CookieGate(edit.fingerprint(lane.origin, entry.path)), |_| is_gate.into());
 }
 
 fn fail(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>, reply: &Reply, failure: String) {

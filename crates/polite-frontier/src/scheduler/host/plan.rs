@@ -128,6 +128,7 @@ impl Planner<'_> {
             // A console applies an exclusion, and leaves all else to a crawl.
             _ if self.settings.is_console && !sorting::is_being_sorted(lane) => {}
             _ if lane.is_being_swept() => self.consider_swept_lane(lane),
+            Kind::Arriving => self.consider_sweep(key, self.now),
             Kind::Later(_) | Kind::Unsettled(_) => self.consider_sweep(key, earliest),
             Kind::Settled(_) | Kind::Watched(_) if self.settings.revisit.is_some() => {
                 self.consider_sweep(key, earliest + revisit::wait_in(key.kind, self.settings));

@@ -50,6 +50,12 @@ impl Queue {
         self.tally.pages.saturating_add(unsettled as u32)
     }
 
+    /// How many URLs have arrived that may be new or duplicates.
+    pub(crate) fn unsorted(&self) -> u64 {
+        let arriving = self.lanes.iter().filter(|lane| lane.key().kind == Kind::Arriving);
+        arriving.map(|lane| u64::from(lane.record().len)).sum()
+    }
+
     /// Whether it holds anything that is still to be requested.
     pub(crate) fn has_work(&self) -> bool {
         self.count(Fate::Queued) > 0 || self.lanes.iter().any(|lane| lane.key().kind == Kind::RobotsHop)

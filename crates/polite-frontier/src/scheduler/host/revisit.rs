@@ -10,7 +10,7 @@ use crate::format::current::{Entry, Fate, History, Kind, LaneKey, Millis, Sortin
 use crate::scheduler::change_rate::{Schedule, seconds_of_step, step_of};
 use crate::scheduler::reply::Reply;
 use crate::scheduler::settings::Settings;
-use crate::seen::Mark;
+use crate::seen::{Mark, MarkKey};
 
 /// No copy of robots.txt is used for longer, so by then a denied page is worth judging again.
 const AFTER_A_DENIAL: Duration = Duration::from_hours(24);
@@ -66,22 +66,17 @@ pub(super) fn for_next_visit<'a>(edit: &Edit<'_>, fate: Fate, entry: &Entry<'a>)
     Entry { generation, history, ..*entry }
 }
 
-/// Where it is marked what was last claimed of a page: a hash of the time, and whether a visit is owed for it.
-fn claim_key(fingerprint: u64) -> u64 {
-    fingerprint.rotate_left(2)
-}
-
 /// Notes a claim of when a page last changed. Returns the history that the page starts with, if it is new.
 ///
 /// Any other time than the last that was claimed is news, since clocks and time zones cannot be trusted.
 pub(super) fn take_claim(edit: &mut Edit<'_>, fingerprint: u64, modified: Millis) -> Option<History> {
     learning(edit.settings())?;
     let claim = xxh3_64(&modified.0.to_le_bytes()) as u32 >> 4;
-    let earlier = edit.host().mark(claim_key(fingerprint)).map(|mark| mark.number() >> 1);
+    let earlier = edit.mark(MarkKey::Claim(fingerprint)).map(|mark| mark.number() >> 1);
     if earlier != Some(claim) {
-        let is_owed =
-            earlier.is_some() && edit.host().mark(fingerprint).and_then(Mark::fate) == Some(Fate::Done);
-        edit.mark(claim_key(fingerprint), Mark::tally(claim << 1 | u32::from(is_owed)));
+        let is_owed = earlier.is_some()
+            && edit.mark(MarkKey::Url(fingerprint)).and_then(Mark::fate) == Some(Fate::Done);
+        edit.set_count(MarkKey::Claim(fingerprint), claim << 1 | u32::from(is_owed));
         if is_owed {
             edit.set_sorting(Sorting { has_claims: true, ..edit.host().sorting() });
         }
@@ -99,9 +94,9 @@ pub(super) fn take_early_visit<'a>(
     page: &Entry<'a>,
 ) -> Option<Entry<'a>> {
     let schedule = learning(edit.settings())?;
-    let key = claim_key(edit.host().fingerprint(edit.seed(), lane.origin, page.path));
-    let claim = edit.host().mark(key).map(Mark::number).filter(|claim| claim & 1 == 1)?;
-    edit.mark(key, Mark::tally(claim & !1));
+    let key = MarkKey::Claim(edit.fingerprint(lane.origin, page.path));
+    let claim = Some(edit.count(key)).filter(|claim| claim & 1 == 1)?;
+    edit.set_count(key, claim & !1);
     let mut early = for_next_visit(edit, Fate::Done, page);
     let history = early.history.as_mut().filter(|history| history.early_visits < FALSE_CLAIMS)?;
     history.early_visits += 1;

@@ -27,7 +27,9 @@ pub(crate) fn postpone_retry(edit: &mut Edit<'_>, origin: u8) {
     });
 }
 
-/// Gives an origin the outcome that it awaits, which may have waited for it since `answered_at`.
+/// Gives an origin the outcome of a fetch, which may have waited for it since `answered_at`.
+///
+/// A turn asks for a robots.txt again if its redirect seems stranded, so two fetches may be under way. The later answer wins.
 pub(crate) fn conclude(
     edit: &mut Edit<'_>,
     index: u8,
@@ -37,7 +39,7 @@ pub(crate) fn conclude(
 ) {
     let now = edit.now();
     let mut origin = edit.host().origin(index).clone();
-    if !origin.awaits_hop {
+    if !origin.awaits_hop && answered_at < origin.read_at {
         return;
     }
     let previous_copy = origin.access.last_good().copied();

@@ -14,7 +14,7 @@ use super::state::Host;
 use crate::format::current::{Entry, Fate, Kind, LaneKey, Millis, SavedReason, Sorting};
 use crate::scheduler::exclusion::Candidate;
 use crate::scheduler::settings::Settings;
-use crate::seen::{Mark, Rank};
+use crate::seen::{Mark, MarkKey, Rank};
 
 /// After a sort for ranks or claims, a host has no other for a second for each this many entries in it.
 const ENTRIES_PER_SECOND_OF_WAIT: u32 = 2000;
@@ -94,7 +94,7 @@ pub(super) fn raise(edit: &mut Edit<'_>, fingerprint: u64, mark: Mark, request: 
     if new == old {
         return;
     }
-    edit.mark(fingerprint, Mark::queued(new));
+    edit.set_mark(MarkKey::Url(fingerprint), Mark::queued(new));
     let mut priorities = edit.host().queue().lanes().iter().filter_map(|lane| lane.key().kind.priority());
     let may_move = new.priority > old.priority && priorities.any(|priority| priority < new.priority);
     let sorting = edit.host().sorting();

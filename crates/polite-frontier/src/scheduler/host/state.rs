@@ -1,5 +1,6 @@
 //! All that is known of one host name. Its fields are kept narrow, since there may be millions.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,13 +19,14 @@ use crate::format::key::{Key, Partition};
 use crate::scheduler::journal::CommitId;
 use crate::scheduler::limiter::LimiterClock;
 use crate::scheduler::report::DelaySource;
-use crate::scheduler::settings::Settings;
+use crate::scheduler::settings::{MemoryShares, Settings};
 use crate::seen::spill_file::SpillFile;
-use crate::seen::table::MarkTable;
-use crate::seen::{Mark, Seen, Slot, fingerprint};
+use crate::seen::{ChunkHint, Mark, MarkKey, SLICES, Seen, Slice, Slot, fingerprint};
 
 /// How many outcomes a host may run ahead of the store.
 pub(super) const MOST_UNSAVED: u8 = 4;
+/// So many chunks are searched in a moment, so their URLs need no hints.
+const CHUNKS_OF_A_SHORT_LANE: u32 = 16;
 const LONGEST_SLOWDOWN: Duration = Duration::from_secs(30);
 /// A wait that is longer than this is saved at once, so that repeated restarts do not keep renewing it.
 const WORTH_SAVING: Duration = Duration::from_mins(1);
@@ -104,13 +106,14 @@ impl Host {
             .lanes
             .iter()
             .any(|lane| lane.len == 0 || usize::from(lane.key.origin) >= record.origins.len())
+            || record.seen_slices.len() > SLICES
         {
             return None;
         }
         let mut host = Self {
             origins: record.origins.into(),
             queue: Queue::restore(record.lanes, record.tally),
-            seen: Seen::restore(record.seen),
+            seen: Seen::restore(record.seen, record.seen_slices),
             sorting: record.sorting,
             ..Self::new(name, partition)
         };
@@ -119,17 +122,21 @@ impl Host {
         Some(host)
     }
 
-    pub(crate) fn restore_seen(&mut self, block: &[Slot], usage: &mut Usage) {
-        self.seen.table_mut().load(block, &mut usage.marks);
+    pub(crate) fn load_unsliced_marks(&mut self, block: Vec<Slot>, usage: &mut Usage) {
+        self.seen.load_unsliced(block, &mut usage.marks);
     }
 
-    pub(crate) fn marks(&self) -> &MarkTable {
-        self.seen.table()
+    pub(crate) fn load_slice(&mut self, slice: Slice, slots: &[Slot], usage: &mut Usage) {
+        self.seen.load_slice(slice, slots, &mut usage.marks);
     }
 
-    /// See [`MarkTable::spill`].
+    pub(crate) fn seen(&self) -> &Seen {
+        &self.seen
+    }
+
+    /// See [`MarkTable::spill`](crate::seen::table::MarkTable::spill).
     pub(crate) fn spill_marks(&mut self, file: &Arc<SpillFile>, usage: &mut Usage) -> bool {
-        self.seen.table_mut().spill(file, &mut usage.marks)
+        self.seen.spill(file, &mut usage.marks)
     }
 
     /// Makes one change, live or in a replay. `false` if the change is malformed.
@@ -157,8 +164,8 @@ impl Host {
             }
             Change::Forget { .. } => {
                 self.queue.forget_urls(usage);
-                self.seen.table_mut().clear(&mut usage.marks);
-                (self.seen, self.is_damaged) = (Seen::default(), false);
+                std::mem::take(&mut self.seen).discard(&mut usage.marks);
+                self.is_damaged = false;
             }
             Change::Sorting(sorting) => self.sorting = sorting,
             Change::Acknowledge(lane) => {
@@ -181,7 +188,7 @@ impl Host {
         let Some(origin) = self.origins.get(usize::from(lane.origin)) else { return };
         if let Some(fate) = lane.kind.fate() {
             let fingerprint = fingerprint(seed, origin.site, entry.path);
-            self.seen.table_mut().set(fingerprint, Mark::of(fate, entry), &mut usage.marks);
+            self.seen.set(fingerprint, Mark::of(fate, entry), &mut usage.marks);
         }
         self.queue.push(lane, was, entry, bytes, usage);
     }
@@ -285,20 +292,36 @@ impl Host {
         self.origin(origin).site.url(&self.name, path)
     }
 
-    pub(super) fn fingerprint(&self, seed: u64, origin: u8, path: &str) -> u64 {
+    pub(crate) fn fingerprint(&self, seed: u64, origin: u8, path: &str) -> u64 {
         fingerprint(seed, self.origin(origin).site, path)
     }
 
-    pub(super) fn mark(&self, fingerprint: u64) -> Option<Mark> {
-        self.marks().get(fingerprint)
+    /// The slice that must be read before this mark can be asked for.
+    pub(crate) fn unread_slice(&self, seed: u64, key: MarkKey) -> Option<Slice> {
+        Some(Slice::of(key.fingerprint(seed))).filter(|&slice| !self.seen.unread_blocks(slice).is_empty())
+    }
+
+    /// Its slice must have been read. [`needed_marks`](super::needed_marks) says which marks each step asks for.
+    pub(super) fn mark(&self, seed: u64, key: MarkKey) -> Option<Mark> {
+        debug_assert_eq!(self.unread_slice(seed, key), None, "a mark of {} is asked for unread", self.name);
+        self.seen.table().get(key.fingerprint(seed))
+    }
+
+    /// For a mark that is a count.
+    pub(super) fn count(&self, seed: u64, key: MarkKey) -> u32 {
+        self.mark(seed, key).map_or(0, Mark::number)
     }
 
     pub(crate) fn mark_of(&self, seed: u64, origin: u8, path: &str) -> Option<Mark> {
-        self.mark(self.fingerprint(seed, origin, path))
+        self.mark(seed, MarkKey::Url(self.fingerprint(seed, origin, path)))
     }
 
     /// An entry of a lane as its URL now stands, or `None` if the URL has a newer entry or another fate.
     pub(crate) fn current<'a>(&self, seed: u64, lane: LaneKey, entry: Entry<'a>) -> Option<Entry<'a>> {
+        if lane.kind == Kind::Arriving {
+            let is_new = self.mark_of(seed, lane.origin, entry.path).is_none();
+            return is_new.then_some(Entry { memo: &[], ..entry });
+        }
         let (fate, mark) = (lane.kind.fate()?, self.mark_of(seed, lane.origin, entry.path)?);
         match fate {
             Fate::Queued => (mark.fate() == Some(fate)).then(|| mark.rank().improve(entry)),
@@ -324,11 +347,17 @@ impl Host {
     pub(super) fn url_keys(&self) -> impl Iterator<Item = Key> {
         let lanes = self.queue.lanes().iter().filter(|lane| lane.key().kind != Kind::RobotsHop);
         let chunks = lanes.flat_map(|lane| lane.chunks().map(|number| self.chunk_key(lane.key(), number)));
-        chunks.chain(self.seen_keys())
+        let slices = self.seen.stored_slices();
+        let sliced = slices.flat_map(|(slice, blocks)| self.keys_of_marks(Some(slice), blocks.numbers()));
+        chunks.chain(self.keys_of_marks(None, self.seen.unsliced().numbers())).chain(sliced)
     }
 
-    pub(crate) fn seen_keys(&self) -> impl Iterator<Item = Key> {
-        self.seen.stored().numbers().map(|block| Key::seen(self.partition, &self.name, block))
+    pub(crate) fn keys_of_marks(
+        &self,
+        slice: Option<Slice>,
+        blocks: Range<u32>,
+    ) -> impl Iterator<Item = Key> {
+        blocks.map(move |block| Key::seen(self.partition, &self.name, slice.map(|it| it.0), block))
     }
 
     /// The longest of every delay that anyone asks for.
@@ -423,27 +452,17 @@ impl Host {
     pub(crate) fn checkpoint(
         &mut self,
         seed: u64,
+        shares: MemoryShares,
         CommitId { writer, sequence }: CommitId,
         write: &mut dyn FnMut(Key, Option<Vec<u8>>),
         usage: &mut Usage,
     ) {
-        // A URL whose mark has changed since the last checkpoint has its newest entry in some tail.
-        let mut changed = Vec::new();
-        for lane in self.queue.lanes().iter().filter(|lane| lane.key().kind.fate().is_some()) {
-            let entries = frames(lane.tail()).filter_map(Entry::decode);
-            changed.extend(entries.map(|entry| self.fingerprint(seed, lane.key().origin, entry.path)));
-        }
+        let changed = self.write_tails(seed, write, usage);
         let (partition, name) = (self.partition, &self.name);
-        self.seen.checkpoint(changed, !self.is_damaged, |number, block| {
-            write(Key::seen(partition, name, number), block)
+        let most_unsliced = (!self.is_damaged).then_some(shares.marks_of_a_small_host);
+        self.seen.checkpoint(changed, most_unsliced, &mut |slice, number, block| {
+            write(Key::seen(partition, name, slice.map(|it| it.0), number), block)
         });
-        let is_leased = self.pace.record().is_in_flight;
-        for lane in self.queue.lanes_mut() {
-            let key = lane.key();
-            lane.spill(is_leased, usage, |number, chunk| {
-                write(Key::chunk(partition, name, key, number), Some(chunk.to_vec()));
-            });
-        }
         let record = HostRecord {
             writer,
             sequence,
@@ -451,12 +470,44 @@ impl Host {
             pace: *self.pace.record(),
             orders: self.orders(),
             lanes: self.queue.lanes().iter().map(|lane| lane.record().clone()).collect(),
-            seen: self.seen.stored(),
+            seen: self.seen.unsliced(),
+            seen_slices: self.seen.stored_slices().map(|(_, blocks)| blocks).collect(),
             tally: *self.queue.tally(),
             sorting: self.sorting,
         };
         write(Key::host(partition, name), Some(encode(&record)));
         self.is_dirty = false;
+    }
+
+    /// Turns its tails into chunks. Returns the fingerprints of their URLs, which are all that have changed with an entry.
+    fn write_tails(
+        &mut self,
+        seed: u64,
+        write: &mut dyn FnMut(Key, Option<Vec<u8>>),
+        usage: &mut Usage,
+    ) -> Vec<u64> {
+        let (mut changed, mut hints, is_leased) = (Vec::new(), Vec::new(), self.pace.record().is_in_flight);
+        for lane in self.queue.lanes_mut() {
+            let (key, first_chunk) = (lane.key(), lane.chunks().start);
+            let site = self.origins[usize::from(key.origin)].site;
+            lane.spill(is_leased, usage, |number, chunk| {
+                write(Key::chunk(self.partition, &self.name, key, number), Some(chunk.to_vec()));
+                if key.kind.fate().is_none() {
+                    return;
+                }
+                let before = changed.len();
+                changed.extend(
+                    frames(chunk).filter_map(Entry::path_of).map(|path| fingerprint(seed, site, path)),
+                );
+                if number - first_chunk >= CHUNKS_OF_A_SHORT_LANE {
+                    hints.push((before..changed.len(), ChunkHint::of(number)));
+                }
+            });
+        }
+        for (urls, hint) in hints {
+            changed[urls].iter().for_each(|&url| self.seen.set_hint(url, hint, &mut usage.marks));
+        }
+        changed
     }
 
     /// Takes the first stored chunk of a lane. `false` if the lane cannot have written it.
@@ -478,7 +529,7 @@ impl Host {
     /// Gives back the memory of a host that leaves.
     pub(crate) fn discard(mut self, usage: &mut Usage) {
         self.queue.remove_lanes(|_| true, usage);
-        self.seen.table_mut().clear(&mut usage.marks);
+        self.seen.discard(&mut usage.marks);
     }
 
     /// The journal's header saves this for all hosts at once.
@@ -532,7 +583,7 @@ impl Host {
             assert!(self.is_dirty || lane.tail().is_empty(), "{} is clean with an unsaved tail", self.name);
         }
         let mut usage = self.queue.check_invariants();
-        usage.marks = self.marks().bytes();
+        usage.marks = self.seen.table().bytes();
         usage
     }
 }

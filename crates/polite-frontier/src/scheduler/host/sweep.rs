@@ -5,7 +5,7 @@ use robots_policy::Timestamp;
 use super::edit::Edit;
 use super::notices::{self, notify};
 use super::queue::{due_lane, queued_lane};
-use super::{duplicates, revisit, sorting};
+use super::{duplicates, intake, revisit, sorting};
 use crate::format::current::{Entry, Fate, Kind, LaneKey, Millis, SavedReason};
 
 /// Deals with the front of a lane that is due or being swept. `false` if that must be loaded first.
@@ -17,6 +17,10 @@ pub(crate) fn sweep_front(edit: &mut Edit<'_>, key: LaneKey) -> bool {
         recent.swept = recent.swept.saturating_add(1);
     }
     let swept = edit.with_front(key, |edit, entry| match (key.kind, key.kind.fate()) {
+        (Kind::Arriving, _) => {
+            intake::postponed(entry).inspect(|arrival| _ = intake::admit(edit, arrival));
+            edit.pop(key);
+        }
         (Kind::Notices, _) if is_being_swept => edit.pop(key),
         (Kind::Notices, _) => notices::send_next(edit),
         (Kind::Duplicates, _) if is_being_swept => duplicates::check_front(edit, entry),
@@ -75,17 +79,5 @@ fn revisit_if_due(edit: &mut Edit<'_>, key: LaneKey, fate: Fate, entry: &Entry<'
     } else {
         // Pages are settled in order, so none behind this one is due either.
         edit.raise_earliest(key, finished_at);
-    }
-}
-
-/// Sweeps the stale entries that revived URLs leave behind, once they outnumber the others.
-pub(super) fn compact_if_stale(edit: &mut Edit<'_>) {
-    let is_settled = |lane: LaneKey| lane.kind.is_settled();
-    let queue = edit.host().queue();
-    let lanes = || queue.lanes().iter().filter(|lane| is_settled(lane.key()));
-    let entries: u64 = lanes().map(|lane| u64::from(lane.record().len)).sum();
-    let current: u64 = Fate::ALL[1..].iter().map(|&fate| u64::from(queue.count(fate))).sum();
-    if entries > 2 * current + 16 && !lanes().any(|lane| lane.is_being_swept()) {
-        edit.begin_sweeps(false, is_settled);
     }
 }

@@ -41,6 +41,7 @@ pub(super) struct Block {
     paused: u32,
     damaged: u32,
     fetchable: u64,
+    unsorted: u64,
     /// The longest queue of a host that may go now, and the latest end of the queue of one that may not.
     longest_queue: Duration,
     latest_end: Timestamp,
@@ -56,6 +57,7 @@ impl Block {
         for (host, outlook) in hosts {
             block.valid_until = block.valid_until.min(outlook.changes_at(host, now));
             block.damaged += u32::from(host.is_damaged());
+            block.unsorted += host.queue().unsorted();
             match Held::of(host, outlook) {
                 Some(Held::Paused) => block.paused += 1,
                 Some(Held::Waiting) => block.waiting += 1,
@@ -80,6 +82,7 @@ impl Block {
         stats.paused += u64::from(self.paused);
         stats.damaged += u64::from(self.damaged);
         stats.fetchable += self.fetchable;
+        stats.unsorted += self.unsorted;
         stats.time_left = stats.time_left.max(self.longest_queue).max(self.latest_end - now);
     }
 }

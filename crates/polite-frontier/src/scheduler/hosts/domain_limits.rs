@@ -2,7 +2,10 @@
 
 use hashbrown::HashSet;
 
+use crate::format::current::Kind;
 use crate::scheduler::dispatch::turns::Domain;
+use crate::scheduler::host::fetch::Fetch;
+use crate::scheduler::host::state::Host;
 use crate::scheduler::report::Hold;
 use crate::scheduler::settings::Settings;
 use crate::url::address::domain_of;
@@ -24,15 +27,36 @@ fn limit_at(pages: u64, hosts: u32, is_contacted: bool, settings: &Settings) -> 
     }
 }
 
-pub(super) fn reached(domain: &Domain, is_contacted: bool, settings: &Settings) -> Option<Hold> {
-    limit_at(domain.pages, domain.contacted_hosts, is_contacted, settings)
+fn are_set(settings: &Settings) -> bool {
+    settings.max_pages_per_domain.or(settings.max_hosts_per_domain).is_some()
 }
 
-/// Whether the domain's requests that are in flight could reach a limit by themselves.
-pub(super) fn may_be_reached(domain: &Domain, is_contacted: bool, settings: &Settings) -> bool {
+/// The limit that keeps a host from new pages.
+pub(super) fn reached<'a>(
+    host: &Host,
+    domain: impl FnOnce() -> &'a Domain,
+    settings: &Settings,
+) -> Option<Hold> {
+    let domain = are_set(settings).then(domain)?;
+    limit_at(domain.pages, domain.contacted_hosts, host.is_contacted(), settings)
+}
+
+/// The same, for any of a domain's hosts that has never been contacted.
+pub(super) fn of_new_hosts(domain: &Domain, settings: &Settings) -> Option<Hold> {
+    limit_at(domain.pages, domain.contacted_hosts, false, settings)
+}
+
+/// Whether a request counts towards a limit that the domain's requests in flight could reach by themselves.
+pub(super) fn may_be_passed(host: &Host, fetch: Fetch, domain: &Domain, settings: &Settings) -> bool {
+    let counts = match fetch {
+        _ if !are_set(settings) => false,
+        Fetch::Page(lane, _) => matches!(lane.kind, Kind::Ready(_)),
+        Fetch::Robots(_) => !host.is_contacted(),
+        Fetch::Hop(_) | Fetch::Turn => false,
+    };
     let (pages, hosts) =
         (domain.pages + u64::from(domain.in_flight), domain.contacted_hosts + domain.in_flight);
-    limit_at(pages, hosts, is_contacted, settings).is_some()
+    counts && limit_at(pages, hosts, host.is_contacted(), settings).is_some()
 }
 
 /// Warns once for each domain and cause.

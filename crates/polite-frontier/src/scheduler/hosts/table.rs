@@ -1,39 +1,38 @@
 //! The hosts in memory. [`HostTable::edit`] journals a host's changes and files it anew on the way out.
 
+mod adoption;
+mod figures;
+
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use robots_policy::Timestamp;
 
-use super::census::{Block, Census, Held};
+use super::census::Census;
 use super::domain_limits::{self, TakeoverWarnings};
 use super::index::HostIndex;
 use super::mark_budget::MarkBudget;
-use crate::clock::Reading;
 use crate::error::Error;
-use crate::format::cold::ClockOffset;
-use crate::format::current::{Kind, LaneKey, NO_HOST, Tally};
+use crate::format::current::{LaneKey, Tally};
 use crate::format::key::Partition;
 use crate::scheduler::dispatch::seat::Precedence;
 use crate::scheduler::dispatch::turns::{Dispatch, Filing, Need, Used};
 use crate::scheduler::exclusion::Exclusion;
 use crate::scheduler::host::edit::{Edit, Environment, Outputs, Scratch};
-use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::lane::Usage;
 use crate::scheduler::host::plan::{Plan, Step};
-use crate::scheduler::host::report::{Outlook, host_report};
-use crate::scheduler::host::state::{Handover, Host};
+use crate::scheduler::host::state::Host;
 use crate::scheduler::journal::Journal;
 use crate::scheduler::limiter::LimiterClock;
 use crate::scheduler::notices::queues::NoticeQueues;
 use crate::scheduler::partition::ownership::Ownership;
 use crate::scheduler::reads::SPARED;
-use crate::scheduler::report::{Hold, HostReport, Stats};
+use crate::scheduler::report::Hold;
 use crate::scheduler::settings::Settings;
 use crate::scheduler::turns::waiting::WaitingTurns;
+use crate::seen::{Slice, Slot};
 use crate::url::blocklist::Blocklist;
 
 /// A host looks again after this time if its domain's requests in flight may use up a limit.
@@ -52,6 +51,8 @@ pub(crate) struct HostTable {
     hosts: HostIndex,
     environment: Environment,
     usage: Usage,
+    /// The caller's notes, and what it builds from them, take room from the hosts.
+    bytes_of_notes: usize,
     /// Hosts that hold a copy of a chunk, the oldest first.
     with_heads: VecDeque<HostId>,
     mark_budget: MarkBudget,
@@ -70,6 +71,7 @@ impl HostTable {
             hosts: HostIndex::default(),
             environment: Environment { settings, seed, limiter_clock: LimiterClock::default() },
             usage: Usage::default(),
+            bytes_of_notes: 0,
             with_heads: VecDeque::new(),
             mark_budget: MarkBudget::default(),
             census: Census::default(),
@@ -106,6 +108,14 @@ impl HostTable {
 
     pub(crate) fn usage(&self) -> Usage {
         self.usage
+    }
+
+    pub(crate) fn bytes_of_notes(&self) -> usize {
+        self.bytes_of_notes
+    }
+
+    pub(crate) fn count_notes(&mut self, bytes: usize) {
+        self.bytes_of_notes = bytes;
     }
 
     pub(crate) fn get(&self, id: HostId) -> &Host {
@@ -165,14 +175,16 @@ impl HostTable {
 
     /// Tells the host's domain what it has used, and the domain's other hosts if that bears on them.
     fn count_use(&mut self, id: HostId, before: Used, after: Used, wiring: &mut Wiring, now: Timestamp) {
-        let limit_before = self.limit_of_new_hosts(id, &wiring.dispatch);
+        let limit_before = domain_limits::of_new_hosts(wiring.dispatch.domain(id), self.settings());
         wiring.dispatch.count_use(id, before, after);
         let domain = wiring.dispatch.domain(id);
         if after.pages > before.pages {
             let (all_domains, all_pages) = wiring.dispatch.all_domains();
             self.warnings.check_pages(self.hosts[id].name(), domain, all_domains, all_pages);
         }
-        if domain.hosts == 1 || self.limit_of_new_hosts(id, &wiring.dispatch) == limit_before {
+        if domain.hosts == 1
+            || domain_limits::of_new_hosts(wiring.dispatch.domain(id), self.settings()) == limit_before
+        {
             return;
         }
         self.census.outdate_all();
@@ -186,14 +198,8 @@ impl HostTable {
         }
     }
 
-    fn limit_of_new_hosts(&self, id: HostId, dispatch: &Dispatch) -> Option<Hold> {
-        domain_limits::reached(dispatch.domain(id), false, self.settings())
-    }
-
     fn domain_limit(&self, id: HostId, dispatch: &Dispatch) -> Option<Hold> {
-        let settings = self.settings();
-        settings.max_pages_per_domain.or(settings.max_hosts_per_domain)?;
-        domain_limits::reached(dispatch.domain(id), self.hosts[id].is_contacted(), settings)
+        domain_limits::reached(&self.hosts[id], || dispatch.domain(id), self.settings())
     }
 
     pub(crate) fn plan(&self, id: HostId, dispatch: &Dispatch, now: Timestamp) -> Plan {
@@ -207,7 +213,9 @@ impl HostTable {
             _ if !wiring.ownership.may_serve(host.partition()) => Need::Nothing,
             _ if host.is_ahead_of_store() => Need::Commit,
             Some(Step::Sweep(_) | Step::Sort | Step::Screen(..) | Step::Shortcut(_)) => Need::Sorting,
-            Some(Step::Fetch(fetch)) if self.may_pass_domain_limit(id, fetch, &wiring.dispatch) => {
+            Some(Step::Fetch(fetch))
+                if domain_limits::may_be_passed(host, fetch, wiring.dispatch.domain(id), self.settings()) =>
+            {
                 Need::Time(now + UNTIL_IN_FLIGHT_ENDS)
             }
             Some(Step::Fetch(_)) if plan.is_follow_up => Need::Request(Precedence::FollowUp),
@@ -216,17 +224,6 @@ impl HostTable {
             None => Need::Time(plan.wake_at),
         };
         (need, plan)
-    }
-
-    fn may_pass_domain_limit(&self, id: HostId, fetch: Fetch, dispatch: &Dispatch) -> bool {
-        let (host, settings) = (&self.hosts[id], self.settings());
-        let counts = match fetch {
-            _ if settings.max_pages_per_domain.or(settings.max_hosts_per_domain).is_none() => false,
-            Fetch::Page(lane, _) => matches!(lane.kind, Kind::Ready(_)),
-            Fetch::Robots(_) => !host.is_contacted(),
-            Fetch::Hop(_) | Fetch::Turn => false,
-        };
-        counts && domain_limits::may_be_reached(dispatch.domain(id), host.is_contacted(), settings)
     }
 
     /// Puts a host where its plan says, unless it waits for a reply, a read or a look-up.
@@ -266,81 +263,6 @@ impl HostTable {
 
     pub(crate) fn warn_if_domain_has_most_hosts(&mut self, id: HostId, dispatch: &Dispatch) {
         self.warnings.check_hosts(self.hosts[id].name(), dispatch.domain(id), self.hosts.len());
-    }
-
-    /// Takes on the hosts of an earlier run of the same journal, into an empty table. They keep their numbers.
-    pub(crate) fn resume(
-        &mut self,
-        hosts: HostIndex,
-        usage: Usage,
-        terms: Handover,
-        wiring: &mut Wiring,
-        now: Timestamp,
-    ) {
-        (self.hosts, self.usage) = (hosts, usage);
-        let ids = self.ids(|_| true);
-        ids.iter().for_each(|&id| self.register(id, &mut wiring.dispatch));
-        self.take_over_own(ids, terms, wiring, now);
-    }
-
-    /// Takes on cold hosts, which have no changes in the journal.
-    pub(crate) fn bring_back(
-        &mut self,
-        hosts: HostIndex,
-        usage: Usage,
-        terms: Handover,
-        wiring: &mut Wiring,
-        now: Timestamp,
-    ) {
-        let ids = self.insert_all(hosts, usage, &mut wiring.dispatch);
-        self.take_over_own(ids, terms, wiring, now);
-    }
-
-    fn insert_all(&mut self, mut hosts: HostIndex, usage: Usage, dispatch: &mut Dispatch) -> Vec<HostId> {
-        self.usage.add(usage);
-        hosts.ids(|_| true).into_iter().map(|id| self.insert(hosts.vacate(id), dispatch)).collect()
-    }
-
-    fn take_over_own(&mut self, ids: Vec<HostId>, terms: Handover, wiring: &mut Wiring, now: Timestamp) {
-        for id in ids {
-            if self.take_over(id, terms, now) {
-                self.edit(id, wiring, now, |edit| edit.save_times());
-            }
-            self.refile(id, wiring, now);
-        }
-    }
-
-    /// Takes on another node's hosts. Its journal is read only once, so what that held is checkpointed.
-    pub(crate) fn adopt(
-        &mut self,
-        hosts: HostIndex,
-        usage: Usage,
-        terms: Handover,
-        wiring: &mut Wiring,
-        now: Timestamp,
-    ) {
-        for id in self.insert_all(hosts, usage, &mut wiring.dispatch) {
-            let is_altered = self.take_over(id, terms, now);
-            let host = &mut self.hosts[id];
-            if is_altered || host.is_dirty() {
-                host.mark_dirty();
-                wiring.journal.checkpoint_soon(id);
-            }
-            self.refile(id, wiring, now);
-        }
-    }
-
-    fn take_over(&mut self, id: HostId, terms: Handover, now: Timestamp) -> bool {
-        let Environment { settings, limiter_clock, .. } = &self.environment;
-        self.hosts[id].take_over(terms, settings, limiter_clock, now)
-    }
-
-    /// For a host that is about to be checkpointed and to leave, among cold hosts that have this clock.
-    pub(crate) fn put_on_clock(&mut self, id: HostId, clock: ClockOffset) {
-        if !clock.is_zero() {
-            self.hosts[id].move_times(|time| clock.to_hosts(time));
-            self.hosts[id].mark_dirty();
-        }
     }
 
     /// Removes a host with nothing in flight from memory, as its whole domain leaves.
@@ -383,8 +305,13 @@ impl HostTable {
         if !host.is_dirty() {
             return false;
         }
-        let (seed, commit) = (self.environment.seed, journal.open_commit());
-        host.checkpoint(seed, commit, &mut |key, value| journal.write(key, value), &mut self.usage);
+        let (seed, shares, commit) =
+            (self.environment.seed, self.environment.settings.memory, journal.open_commit());
+        host.checkpoint(seed, shares, commit, &mut |key, value| journal.write(key, value), &mut self.usage);
+        if host.seen().is_being_sliced() && !host.is_damaged() {
+            host.mark_dirty();
+            journal.checkpoint_soon(id);
+        }
         if host.pace().record().is_in_flight {
             self.with_heads.push_back(id);
         }
@@ -395,6 +322,10 @@ impl HostTable {
     pub(crate) fn load_head(&mut self, id: HostId, lane: LaneKey, chunk: Vec<u8>) -> bool {
         self.with_heads.push_back(id);
         self.hosts[id].load_head(lane, chunk, &mut self.usage)
+    }
+
+    pub(crate) fn load_slice(&mut self, id: HostId, slice: Slice, slots: &[Slot]) {
+        self.hosts[id].load_slice(slice, slots, &mut self.usage);
     }
 
     pub(crate) fn stop_for_damage(&mut self, id: HostId, damage: &Error) {
@@ -429,51 +360,6 @@ impl HostTable {
         for id in self.ids(|_| true) {
             self.hosts[id].distrust_rules(now);
         }
-    }
-
-    pub(crate) fn outlook(&self, id: HostId, dispatch: &Dispatch, now: Timestamp) -> Outlook {
-        Outlook::of(&self.hosts[id], self.settings(), self.domain_limit(id, dispatch), now)
-    }
-
-    pub(crate) fn report(&self, id: HostId, dispatch: &Dispatch, time: Reading) -> HostReport {
-        host_report(&self.hosts[id], self.settings(), self.outlook(id, dispatch, time.now), time)
-    }
-
-    fn work_out_block(&self, ids: Range<HostId>, dispatch: &Dispatch, now: Timestamp) -> Block {
-        let outlooks = self.hosts.range(ids).map(|(id, host)| (host, self.outlook(id, dispatch, now)));
-        Block::of(outlooks, self.settings(), now)
-    }
-
-    /// Adds its hosts to `stats`, from the block numbered `first`, and looks at no more than `most` blocks' hosts.
-    /// Returns the block to go on from, unless it has come to the end.
-    pub(crate) fn add_to_stats(
-        &mut self,
-        first: usize,
-        most: usize,
-        stats: &mut Stats,
-        dispatch: &Dispatch,
-        now: Timestamp,
-    ) -> Option<usize> {
-        let mut census = std::mem::take(&mut self.census);
-        let next = census.add_blocks(first, most, stats, now, |ids| self.work_out_block(ids, dispatch, now));
-        self.census = census;
-        if next.is_none() {
-            stats.urls.add(self.census.urls());
-            stats.hosts += self.hosts.len() as u64 - u64::from(self.find(NO_HOST).is_some());
-            stats.saved_notices += self.census.notices();
-            stats.in_flight += dispatch.leases().len() as u64;
-        }
-        next
-    }
-
-    /// The hosts that are held back, the paused ones first, as of the last [`add_to_stats`](Self::add_to_stats).
-    pub(crate) fn held(&self, dispatch: &Dispatch, time: Reading) -> impl Iterator<Item = HostReport> {
-        [Held::Paused, Held::Waiting].into_iter().flat_map(move |held| {
-            let hosts = self.census.blocks_with(held).flat_map(|ids| self.hosts.range(ids));
-            hosts
-                .filter(move |&(id, host)| Held::of(host, self.outlook(id, dispatch, time.now)) == Some(held))
-                .map(move |(id, _)| self.report(id, dispatch, time))
-        })
     }
 
     #[cfg(test)]

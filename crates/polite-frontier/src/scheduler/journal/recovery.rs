@@ -12,6 +12,7 @@ use crate::scheduler::hosts::index::HostIndex;
 use crate::scheduler::hosts::mark_budget::MarkBudget;
 use crate::scheduler::partition::table::ColdTable;
 use crate::scheduler::settings::Settings;
+use crate::seen::decode_block;
 
 /// Hosts being read back. Give it all records of its partitions, then the journal in order.
 pub(crate) struct Recovery {
@@ -84,10 +85,11 @@ impl Recovery {
         let name = key.host_name().filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| key.damaged("its key names no host"))?;
         if key.content() == Some(Content::Seen) {
-            let (Some(id), (slots, [])) = (self.recovered.hosts.find(name), value.as_chunks()) else {
+            let (Some(id), Some(slots)) = (self.recovered.hosts.find(name), decode_block(value, false))
+            else {
                 return Err(key.damaged("it has no host, or the wrong length"));
             };
-            self.recovered.hosts[id].restore_seen(slots, &mut self.recovered.usage);
+            self.recovered.hosts[id].load_unsliced_marks(slots, &mut self.recovered.usage);
             let Recovered { hosts, usage, .. } = &mut self.recovered;
             self.mark_budget.enforce(hosts, usage, self.settings.memory.marks, &self.settings);
             return Ok(());

@@ -15,10 +15,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use hashbrown::HashSet;
+use hashbrown::HashMap;
 use robots_policy::Timestamp;
 
-use super::sieve::MOST_MARKS;
+use super::pins::Pins;
 use super::table::{ColdTable, Leaving};
 use super::working_set::WorkingSet;
 use crate::format::key::{PARTITIONS, Partition};
@@ -31,6 +31,8 @@ use crate::scheduler::settings::BYTES_PER_HOST;
 
 /// About so many hosts are looked at for one commit, which holds the lock meanwhile.
 const HOSTS_AT_ONCE: usize = 2048;
+/// One commit writes about so many bytes of the hosts that leave. It holds several copies of them.
+const BYTES_AT_ONCE: usize = 4 << 20;
 /// The next search waits this long for each host that was looked at in vain.
 const WAIT_FOR_EACH_STAYING: Duration = Duration::from_micros(5);
 /// A crawl with more hosts in memory hands them over as cold ones, so that nobody has to read them all.
@@ -91,9 +93,9 @@ fn is_too_large(hosts: &HostTable, partition: Partition) -> bool {
     hosts.of_partition(partition).len() > MANY_HOSTS.max(hosts.settings().memory.hosts / BYTES_PER_HOST / 4)
 }
 
-/// Whether a partition that has no inbox may be given one.
-pub(crate) fn may_close(hosts: &HostTable, cold: &ColdTable, partition: Partition) -> bool {
-    cold.record(partition).is_none() && !cold.is_pinned(partition) && !is_too_large(hosts, partition)
+/// Whether a partition may have cold hosts while the crawl runs.
+pub(crate) fn may_leave(hosts: &HostTable, pins: &Pins, partition: Partition) -> bool {
+    !pins.holds(partition) && !is_too_large(hosts, partition)
 }
 
 /// Whether the next commit will make busy hosts leave.
@@ -106,11 +108,11 @@ pub(crate) fn is_short_of_room(
     excess(hosts, cold, 8) > 0 || working_set.has_too_many_busy(hosts.len(), dispatch)
 }
 
-/// The bytes that hosts and marks take, and the most that they may.
+/// The bytes that hosts and marks take, and the most that they may. Notes may take three quarters of the hosts' share.
 pub(super) fn memory_use(hosts: &HostTable, cold: &ColdTable) -> (usize, usize) {
     let shares = hosts.settings().memory;
     let used = hosts.len() * BYTES_PER_HOST + hosts.usage().marks.total() + cold.sieve_bytes().total();
-    (used, shares.hosts + shares.marks)
+    (used, shares.hosts + shares.marks - hosts.bytes_of_notes().min(shares.hosts / 4 * 3))
 }
 
 /// Keeps the marks of large hosts and of sieves within their share. If both want more, each has half.
@@ -182,23 +184,28 @@ impl Evictor {
         &mut self,
         hosts: &mut HostTable,
         cold: &mut ColdTable,
+        pins: &Pins,
         working_set: &WorkingSet,
         wiring: &mut Wiring,
         now: Timestamp,
     ) -> usize {
-        let (mut looked_at, mut evicted) = (0, 0);
+        let (mut looked_at, mut evicted, mut room) = (0, 0, BYTES_AT_ONCE);
         for _ in 0..PARTITIONS {
             let Some((partition, pressure)) = self.next(hosts, cold, working_set, wiring, now) else { break };
-            if cold.is_pinned(partition) || pressure != Pressure::Closing && is_too_large(hosts, partition) {
+            if pins.holds(partition) || pressure != Pressure::Closing && is_too_large(hosts, partition) {
                 continue;
             }
             if pressure == Pressure::Closing {
                 cold.drop_sieve(partition);
             }
             looked_at += hosts.of_partition(partition).len();
-            let departure = choose(hosts, wiring, partition, pressure, now);
+            let departure = choose(hosts, wiring, partition, pressure, &mut room, now);
             evicted += departure.leaving.len();
             evict(hosts, cold, wiring, departure, now);
+            if room == 0 {
+                self.go_back(pressure);
+                return excess(hosts, cold, 8);
+            }
             if looked_at >= HOSTS_AT_ONCE {
                 break;
             }
@@ -207,6 +214,15 @@ impl Evictor {
             self.next_search = now + WAIT_FOR_EACH_STAYING * (looked_at - evicted) as u32;
         }
         if evicted > 0 { excess(hosts, cold, 8) } else { 0 }
+    }
+
+    /// Has the next search begin with the partition that was just looked at, since more of its hosts should leave.
+    fn go_back(&mut self, pressure: Pressure) {
+        match pressure {
+            Pressure::Closing => self.hand -= 1,
+            Pressure::Severe => self.by_age.rotate_right(1),
+            Pressure::Mild => {}
+        }
     }
 
     fn next(
@@ -241,12 +257,14 @@ impl Evictor {
     }
 }
 
-/// Parts a partition's hosts into those that leave and those that stay.
+/// Parts a partition's hosts into those that leave and those that stay. The URLs that those which leave have yet to write
+/// are taken from `room`, and no further domain leaves once that is used up.
 fn choose(
     hosts: &HostTable,
     wiring: &Wiring,
     partition: Partition,
     pressure: Pressure,
+    room: &mut usize,
     now: Timestamp,
 ) -> Departure {
     let (dispatch, ids) = (&wiring.dispatch, hosts.of_partition(partition));
@@ -256,8 +274,8 @@ fn choose(
             || host.has_notice_out()
             || host.has_unsettled_pages()
             || wiring.waiting.has_any_at(id);
-        let is_worth_keeping =
-            host.marks().len() > MOST_MARKS || (is_busy || host.awaits_a_hop()) && host.has_unused_copy();
+        let is_worth_keeping = host.seen().is_large(hosts.settings().memory.marks_of_a_small_host)
+            || (is_busy || host.awaits_a_hop()) && host.has_unused_copy();
         dispatch.is_engaged(id)
             || host.is_damaged()
             || match pressure {
@@ -266,9 +284,16 @@ fn choose(
                 Pressure::Closing => false,
             }
     };
-    let staying: HashSet<_> =
-        ids.iter().filter(|id| must_stay(id)).map(|&id| dispatch.domain_id(id)).collect();
-    let (staying, leaving) = ids.iter().partition(|&&id| staying.contains(&dispatch.domain_id(id)));
+    let staying = ids.iter().filter(|id| must_stay(id));
+    let mut leaves: HashMap<_, bool> = staying.map(|&id| (dispatch.domain_id(id), false)).collect();
+    let (leaving, staying) = ids.iter().partition(|&&id| {
+        let is_leaving = *leaves.entry(dispatch.domain_id(id)).or_insert(*room > 0);
+        if is_leaving {
+            *room =
+                room.saturating_sub(hosts.get(id).queue().lanes().iter().map(|lane| lane.tail().len()).sum());
+        }
+        is_leaving
+    });
     Departure { leaving, staying }
 }
 

@@ -55,6 +55,7 @@ impl ColdFigures {
     pub(super) fn add_host(&mut self, host: &Host, outlook: Outlook, settings: &Settings, now: Timestamp) {
         let tally = host.queue().tally();
         self.hosts += u64::from(host.name() != NO_HOST);
+        self.unsorted += host.queue().unsorted();
         // Duplicates that are held must not make the partition due.
         self.notices += u64::from(tally.notices - duplicates::held(host));
         self.by_fate.iter_mut().zip(tally.by_fate).for_each(|(total, urls)| *total += u64::from(urls));

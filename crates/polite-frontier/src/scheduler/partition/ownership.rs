@@ -29,6 +29,8 @@ pub(crate) struct Ownership {
     /// While the node's claim is not renewed, grants stop at the first time and leases end at the second.
     grants_stop_at: Timestamp,
     leases_end_at: Timestamp,
+    /// The cluster's nodes have sent more messages than they can keep up with.
+    is_inbox_backed_up: bool,
 }
 
 impl Default for Ownership {
@@ -40,6 +42,7 @@ impl Default for Ownership {
             shed_at: Timestamp::ZERO,
             grants_stop_at: Timestamp::MAX,
             leases_end_at: Timestamp::MAX,
+            is_inbox_backed_up: false,
         }
     }
 }
@@ -58,7 +61,7 @@ impl Ownership {
         Partition::all().filter(move |&partition| self.status(partition) == status)
     }
 
-    /// Whether its hosts are in memory here.
+    /// Whether its hosts are in memory here, or are cold and this node's.
     pub(crate) fn holds(&self, partition: Partition) -> bool {
         matches!(self.status(partition), Status::Held | Status::Leaving)
     }
@@ -117,6 +120,14 @@ impl Ownership {
     pub(crate) fn renew(&mut self, grants_stop_at: Timestamp, leases_end_at: Timestamp) {
         self.grants_stop_at = grants_stop_at;
         self.leases_end_at = leases_end_at;
+    }
+
+    pub(crate) fn set_inbox_backed_up(&mut self, is_backed_up: bool) {
+        self.is_inbox_backed_up = is_backed_up;
+    }
+
+    pub(crate) fn is_inbox_backed_up(&self) -> bool {
+        self.is_inbox_backed_up
     }
 
     pub(crate) fn stop_grants(&mut self) {

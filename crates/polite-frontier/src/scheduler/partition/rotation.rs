@@ -5,6 +5,7 @@ use std::time::Duration;
 use robots_policy::Timestamp;
 
 use super::eviction::memory_use;
+use super::pins::Pins;
 use super::table::ColdTable;
 use super::working_set::WorkingSet;
 use crate::format::key::Partition;
@@ -70,14 +71,14 @@ impl Rotation {
     }
 
     /// The partition to read next, unless one is being read.
-    pub(crate) fn next_call(&self, cold: &ColdTable, settings: &Settings) -> Option<Call> {
+    pub(crate) fn next_call(&self, cold: &ColdTable, pins: &Pins, settings: &Settings) -> Option<Call> {
         if self.loading.is_some() {
             return None;
         }
         let call = |cause| move |partition| Call { partition, cause };
         // Only looking at a state must change nothing.
         let full = cold.with_full_inbox(settings).filter(|_| !settings.is_console);
-        let asked = cold.asked_for().map(call(Cause::Asked));
+        let asked = pins.asked_for().find(|&partition| cold.can_come_back(partition)).map(call(Cause::Asked));
         asked.or(self.has_turn.map(call(Cause::Turn))).or(full.map(call(Cause::FullInbox)))
     }
 

@@ -9,17 +9,12 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::format::current::{Arrival, Effect, Fate, NO_HOST, Source};
-use crate::scheduler::host::intake::{
-    Admission, Revival, depth_key, fingerprint_of_id, is_a_shorter_way, revival,
-};
+use crate::scheduler::host::intake::{Admission, Revival, is_a_shorter_way, revival};
 use crate::scheduler::host::state::Host;
 use crate::seen::spill_file::SpillFile;
 use crate::seen::table::{MarkBytes, MarkTable};
-use crate::seen::{Mark, Rank, fingerprint, split};
+use crate::seen::{Mark, MarkKey, Rank, fingerprint, split};
 
-/// A host with more marks leaves memory only as the crawl closes. A sieve could not take them within the budget, and
-/// they would take too long to read back each time that its partition is due.
-pub(super) const MOST_MARKS: usize = 1 << 16;
 /// The mark of a link in the inbox, which its host may yet refuse or set aside.
 const PROBABLY_QUEUED: Mark = Mark(Fate::Queued as u32);
 
@@ -63,10 +58,10 @@ pub(super) struct Sieve {
 
 impl Sieve {
     pub(super) fn add_host(&mut self, host: &Host, seed: u64, bytes: &mut MarkBytes) {
-        debug_assert!(host.marks().len() <= MOST_MARKS);
+        debug_assert!(host.seen().is_all_read());
         let key = key_of_host(host.name(), seed);
         self.hosts.set(key, Mark::tally(1), bytes);
-        for slot in (0..host.marks().slices()).flat_map(|number| host.marks().slice(number)) {
+        for slot in host.seen().table().slots() {
             let (fingerprint, mark) = split(&slot);
             self.marks.set(key ^ fingerprint, mark, bytes);
         }
@@ -74,7 +69,9 @@ impl Sieve {
 
     pub(super) fn sift(&mut self, arrival: &Arrival<'_>, seed: u64, bytes: &mut MarkBytes) -> Sifted {
         let (host_key, entry) = (key_of_host(arrival.host, seed), &arrival.entry);
-        if arrival.id.is_some_and(|id| !take(&mut self.marks, host_key ^ fingerprint_of_id(id, seed), bytes))
+        if arrival
+            .id
+            .is_some_and(|id| !take(&mut self.marks, host_key ^ MarkKey::Id(id).fingerprint(seed), bytes))
         {
             return Sifted::Drop { needs_notice: false };
         }
@@ -83,7 +80,9 @@ impl Sieve {
             return Sifted::Keep(Admission::Forwarded, Effect { is_new_host, ..Effect::default() });
         }
         let of_the_url = fingerprint(seed, arrival.site, entry.path);
-        let (key, depth) = (host_key ^ of_the_url, || self.marks.get(host_key ^ depth_key(of_the_url)));
+        let (key, depth) = (host_key ^ of_the_url, || {
+            self.marks.get(host_key ^ MarkKey::Depth(of_the_url).fingerprint(seed))
+        });
         let mut effect = Effect { priority: Some(entry.priority), ..Effect::default() };
         match self.marks.get(key) {
             None => effect.is_new_host = take(&mut self.hosts, host_key, bytes),

@@ -5,9 +5,7 @@
 //! or making one, links to new hosts wait in their partitions' inboxes. The hosts in memory are then the *working set*. It
 //! grows whenever too few are busy, and otherwise each partition that has its turn displaces as many hosts as it brings.
 //!
-//! A crawl that follows links keeps a smaller *working set*. Once about 2,000 hosts are making a request or are ready to, links to new
-//! hosts wait on disk, and each host in memory stays for about 32 requests before others have their turn. That number of hosts
-//! grows with the budget. Redirects and links with a priority above 0 do not start this, but wait like any other once it has begun.
+//! By default about 2,000 busy hosts are enough, and that number grows with the budget. Redirects and links with a priority above 0 do not start this, but wait like any other once it has begun.
 
 use std::time::Duration;
 
@@ -94,6 +92,12 @@ impl WorkingSet {
         self.are_too_few((self.load.average as usize).saturating_sub(SLACK_OF_THE_AVERAGE))
     }
 
+    /// For a crawl that had a working set when it stopped. The `hosts` that it had then are resting, and count as busy.
+    pub(crate) fn resume(&mut self, hosts: usize, now: Timestamp) {
+        self.is_kept = true;
+        self.load = Load { average: hosts as f64, busy: hosts, counted_at: now };
+    }
+
     pub(crate) fn note_waiting_link(&mut self) {
         self.is_kept = true;
     }
@@ -123,6 +127,12 @@ impl WorkingSet {
             dispatch.busy() > self.enough_busy
         };
         self.is_crawling && is_a_plain_link && has_enough
+    }
+
+    /// Whether no more requests should begin. The hosts of a partition all become ready at once, and each request in flight
+    /// takes some 50 KiB of the caller's memory.
+    pub(crate) fn has_enough_in_flight(&self, dispatch: &Dispatch) -> bool {
+        self.is_kept && dispatch.leases().not_hanging() >= self.enough_busy.max(4 * FEWEST_BUSY)
     }
 
     /// Whether a partition may come back before its turn, with this many hosts in memory.

@@ -12,6 +12,7 @@ use crate::format::key::{Key, Partition};
 use crate::scheduler::host::report::state_of;
 use crate::scheduler::host::state::Host;
 use crate::scheduler::report::{UrlReport, UrlState};
+use crate::seen::{MarkKey, Slice};
 
 /// Which URLs [`Frontier::urls`](crate::Frontier::urls) lists. By default it lists all.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +51,7 @@ impl Selection {
             .queue()
             .lanes()
             .iter()
-            .filter(|lane| lane.key().kind.fate().is_some_and(|it| self.wants(it)));
+            .filter(|lane| lane.key().kind.listed_fate().is_some_and(|it| self.wants(it)));
         let copies = lanes.map(|lane| LaneCopy {
             key: lane.key(),
             chunks: lane.chunks(),
@@ -70,6 +71,15 @@ pub(crate) struct LaneCopy {
 }
 
 impl LaneCopy {
+    /// The first slice of a host's marks that must be read before a part of this lane is listed.
+    pub(crate) fn unread_slice(&self, host: &Host, seed: u64, part: &[u8]) -> Option<Slice> {
+        if host.seen().is_all_read() || !host.has_origin(self.key.origin) {
+            return None;
+        }
+        let key_of = |path| MarkKey::Url(host.fingerprint(seed, self.key.origin, path));
+        frames(part).filter_map(Entry::path_of).find_map(|path| host.unread_slice(seed, key_of(path)))
+    }
+
     /// The keys of up to `most` more chunks.
     pub(crate) fn take_keys(&mut self, host: &str, most: usize) -> Vec<Key> {
         let partition = Partition::of(host);
@@ -96,7 +106,7 @@ impl Listed {
         time: Reading,
     ) -> Vec<UrlReport> {
         // A host that was forgotten meanwhile may have come back with other origins.
-        let Some(fate) = lane.key.kind.fate().filter(|_| host.has_origin(lane.key.origin)) else {
+        let Some(fate) = lane.key.kind.listed_fate().filter(|_| host.has_origin(lane.key.origin)) else {
             return Vec::new();
         };
         let entries = frames(part).skip(std::mem::take(&mut lane.skip)).filter_map(Entry::decode);

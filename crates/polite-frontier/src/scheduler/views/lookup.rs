@@ -6,15 +6,17 @@ use robots_policy::{Agent, Rules};
 
 use crate::clock::Reading;
 use crate::format::codec::frames;
-use crate::format::current::{Entry, Fate, LaneKey, NO_RULES};
+use crate::format::current::{Entry, Fate, Kind, LaneKey, NO_RULES};
 use crate::format::key::{Key, Partition};
 use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::id::HostId;
+use crate::scheduler::host::lane::Lane;
 use crate::scheduler::host::report::state_of;
 use crate::scheduler::host::sorting::EXCLUDED;
 use crate::scheduler::host::state::Host;
 use crate::scheduler::hosts::table::{HostTable, Wiring};
 use crate::scheduler::report::{Explanation, UrlState};
+use crate::seen::{ChunkHint, MarkKey, Slice, fingerprint};
 use crate::url::address::Address;
 
 /// Some stored chunks of a lane, and how many entries have left the first.
@@ -39,6 +41,11 @@ pub(crate) struct Lookup {
 }
 
 impl Lookup {
+    /// The slice of a host's marks that must be read before one of its URLs is looked up.
+    pub(crate) fn unread_slice(host: &Host, seed: u64, address: &Address) -> Option<Slice> {
+        host.unread_slice(seed, MarkKey::Url(fingerprint(seed, address.site, address.path())))
+    }
+
     pub(crate) fn new(
         hosts: &HostTable,
         wiring: &Wiring,
@@ -92,7 +99,12 @@ impl Lookup {
 
     fn look_at_url(&mut self, hosts: &HostTable, wiring: &Wiring, id: HostId, origin: u8) {
         let (host, path) = (hosts.get(id), self.address.path());
-        let Some(mark) = host.mark_of(hosts.environment().seed, origin, path) else { return };
+        let seed = hosts.environment().seed;
+        let Some(mark) = host.mark_of(seed, origin, path) else {
+            return self.plan_search(host, ChunkHint::default(), |lane| {
+                lane == LaneKey { origin, kind: Kind::Arriving }
+            });
+        };
         let is_this_url = |fetch| match fetch {
             Some(Fetch::Page(lane, _)) => {
                 lane.origin == origin && host.queue().front(lane).is_some_and(|it| it.path == path)
@@ -106,17 +118,27 @@ impl Lookup {
             fate => fate.map_or(UrlState::Folded, state_of),
         };
         self.generation = (mark.fate() != Some(Fate::Queued)).then(|| mark.number());
-        self.is_entry_missing = mark.fate().is_some();
-        for lane in host.queue().lanes() {
-            if self.is_entry_missing && lane.key().origin == origin && lane.key().kind.fate() == mark.fate() {
-                self.unsearched.push(StoredRun {
-                    lane: lane.key(),
-                    chunks: lane.chunks(),
-                    skip: lane.record().skip as usize,
-                });
-                self.search(lane.tail(), 0);
-            }
+        let hint = host.seen().table().hint(host.fingerprint(seed, origin, path));
+        let may_have_it = |lane: LaneKey| lane.origin == origin && lane.kind.fate() == mark.fate();
+        if mark.fate().is_some() {
+            self.is_entry_missing = true;
+            self.plan_search(host, hint, may_have_it);
         }
+    }
+
+    /// Searches the tails of the chosen lanes, and lists their chunks. Those that the hint names go first.
+    fn plan_search(&mut self, host: &Host, hint: ChunkHint, is_chosen: impl Fn(LaneKey) -> bool) {
+        let lanes = || host.queue().lanes().iter().filter(|lane| is_chosen(lane.key()));
+        let run = |lane: &Lane, chunks: Range<u32>| {
+            let skip = if chunks.start == lane.chunks().start { lane.record().skip as usize } else { 0 };
+            StoredRun { lane: lane.key(), chunks, skip }
+        };
+        for lane in lanes() {
+            self.unsearched.extend(hint.chunks_among(lane.chunks()).map(|chunk| run(lane, chunk..chunk + 1)));
+        }
+        self.unsearched.extend(lanes().map(|lane| run(lane, lane.chunks())));
+        self.is_entry_missing |= !self.unsearched.is_empty();
+        lanes().for_each(|lane| self.search(lane.tail(), 0));
     }
 
     /// The key of the robots.txt to [`judge`](Self::judge) the URL by, if that has yet to be read.
@@ -149,6 +171,10 @@ impl Lookup {
             entry.path == self.address.path() && self.generation.is_none_or(|it| it == entry.generation)
         };
         let Some(entry) = entries.find(is_it) else { return };
+        if self.explanation.state == UrlState::Unknown {
+            // It has arrived, and its host has yet to take it in.
+            self.explanation.state = UrlState::Queued;
+        }
         self.explanation.is_excluded =
             self.explanation.state == UrlState::SetAside && entry.failure == EXCLUDED;
         self.explanation.time = (entry.time.0 != 0).then(|| self.time.to_wall(entry.time.into()));
