@@ -7,7 +7,7 @@ use polite_crawler::InputBatch;
 use polite_frontier::ErrorKind;
 
 use crate::args::Add;
-use crate::control::ControlClient;
+use crate::control::{ControlClient, Purpose};
 use crate::failure::has_kind;
 use crate::lists::List;
 use crate::query::{Addition, Answer, Query, Tally};
@@ -64,9 +64,9 @@ pub(crate) async fn feed(
 
 /// Returns whether the crawl is new, too.
 async fn open_or_start(args: &Add) -> anyhow::Result<(ControlClient, bool)> {
-    match ControlClient::open(args.state.parse()?, false).await {
+    match ControlClient::open(args.state.parse()?, Purpose::Changing).await {
         Err(error) if has_kind(&error, ErrorKind::NotFound) => {
-            Ok((ControlClient::open(args.state.parse()?, true).await?, true))
+            Ok((ControlClient::open(args.state.parse()?, Purpose::Starting).await?, true))
         }
         opened => Ok((opened?, false)),
     }

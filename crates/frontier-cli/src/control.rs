@@ -59,9 +59,8 @@ impl Call {
 }
 
 /// Prints any parts of the answer, and returns the rest.
-async fn ask_here(crawler: &Crawler, query: &Query) -> anyhow::Result<Answer> {
-    let crawl = Crawl::Crawler(crawler.clone());
-    let mut answers = query.answer(&crawl);
+async fn ask_here(crawl: &Crawl, query: &Query) -> anyhow::Result<Answer> {
+    let mut answers = query.answer(crawl);
     loop {
         match answers.next().await.context("the query has no answer")?? {
             Answer::Part(text) => io::stdout().write_all(text.as_bytes())?,
@@ -72,12 +71,44 @@ async fn ask_here(crawler: &Crawler, query: &Query) -> anyhow::Result<Answer> {
 
 /// Puts queries to a crawl that this process has opened, or that another is running.
 pub(crate) enum ControlClient {
-    Here(Crawler),
+    Here(Crawl),
     Running(PathBuf),
 }
 
+/// What a state is opened for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// The scope is not read then, which takes a second for each million hosts of seeds.
+    Looking,
+    Changing,
+    /// As `Changing`, and a crawl is made if there is none.
+    Starting,
+}
+
+impl Purpose {
+    fn of(query: &Query) -> Self {
+        match query {
+            Query::Status { .. } | Query::List(_) | Query::Explain { .. } => Self::Looking,
+            Query::Add { .. } | Query::Host(_) | Query::Scope(_) => Self::Changing,
+        }
+    }
+
+    async fn open(self, state: &State) -> anyhow::Result<Crawl> {
+        let console = Frontier::console().memory(MEMORY).create(self == Self::Starting);
+        Ok(match (self, state) {
+            (Self::Looking, State::Folder(folder)) => Crawl::Frontier(console.open(folder).await?),
+            (Self::Looking, State::Database(url)) => Crawl::Frontier(console.connect(url).await?),
+            _ => Crawl::Crawler(state.open(Crawler::builder(console)).await?),
+        })
+    }
+}
+
 impl ControlClient {
-    pub(crate) async fn open(state: State, create: bool) -> anyhow::Result<Self> {
+    pub(crate) fn of(crawler: Crawler) -> Self {
+        Self::Here(Crawl::Crawler(crawler))
+    }
+
+    pub(crate) async fn open(state: State, purpose: Purpose) -> anyhow::Result<Self> {
         let mut tries = 1;
         loop {
             if let State::Folder(folder) = &state
@@ -85,11 +116,7 @@ impl ControlClient {
             {
                 return Ok(Self::Running(folder.clone()));
             }
-            match state
-                .open(Crawler::builder(Frontier::console().memory(MEMORY).create(create)))
-                .await
-                .map_err(anyhow::Error::from)
-            {
+            match purpose.open(&state).await {
                 Err(error) if has_kind(&error, ErrorKind::InUse) && tries < TRIES => tries += 1,
                 opened => return opened.map(Self::Here),
             }
@@ -101,7 +128,7 @@ impl ControlClient {
         let mut tries = 1;
         loop {
             let folder = match self {
-                Self::Here(crawler) => return ask_here(crawler, query).await,
+                Self::Here(crawl) => return ask_here(crawl, query).await,
                 Self::Running(folder) => folder.clone(),
             };
             match Call::begin(&folder, query).await {
@@ -112,20 +139,20 @@ impl ControlClient {
                 Err(_) => tries += 1,
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
-            *self = Self::open(State::Folder(folder), false).await?;
+            *self = Self::open(State::Folder(folder), Purpose::of(query)).await?;
         }
     }
 
     pub(crate) async fn close(self) -> anyhow::Result<()> {
-        if let Self::Here(crawler) = self {
-            crawler.frontier().close().await?;
+        if let Self::Here(crawl) = self {
+            crawl.frontier().close().await?;
         }
         Ok(())
     }
 }
 
 pub(crate) async fn ask_once(state: State, query: Query) -> anyhow::Result<ExitCode> {
-    let mut client = ControlClient::open(state, false).await?;
+    let mut client = ControlClient::open(state, Purpose::of(&query)).await?;
     let answer = client.ask(&query).await;
     client.close().await?;
     if let Answer::Text(text) = answer? {

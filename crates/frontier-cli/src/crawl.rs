@@ -133,7 +133,7 @@ async fn crawl(
     let (mut failure, mut has_all_seeds) = (None, list.is_none());
     let feed = async {
         let fed =
-            async { crate::add::feed(list?, &mut ControlClient::Here(crawler.clone()), false).await.err() };
+            async { crate::add::feed(list?, &mut ControlClient::of(crawler.clone()), false).await.err() };
         failure = noting_new_sites(crawler, had_seeds, fed).await;
         has_all_seeds = true;
         if failure.is_some() {
