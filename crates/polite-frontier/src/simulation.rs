@@ -69,6 +69,18 @@ fn the_later_of_two_answers_for_one_robots_txt_binds() {
     [554, 824, 1079, 1359, 1564, 1813].into_iter().for_each(|seed| check(seed..seed + 1, 1));
 }
 
+/// In these a robots.txt redirects to a copy that is nearly a day old, and the delay then outlasts that day.
+#[test]
+fn a_copy_that_another_origin_shares_keeps_its_age() {
+    [992, 1020].into_iter().for_each(|seed| check(seed..seed + 1, 1));
+}
+
+/// In this a page is left unsettled, is queued again and then fails a try.
+#[test]
+fn a_page_is_never_folded_into_itself() {
+    check(898..899, 1);
+}
+
 #[test]
 fn a_cluster_keeps_its_promises() {
     check(seeds(0..20), std::env::var("NODES").map_or(3, |nodes| nodes.parse().unwrap()));

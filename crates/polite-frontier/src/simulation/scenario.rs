@@ -165,13 +165,17 @@ impl Machine {
             }
             let stop =
                 async { if ending == Ending::Stop { sleep_until(until).await } else { pending().await } };
+            let operate =
+                crawler.operate().then(|done| async { if done.is_ok() { pending().await } else { done } });
             tokio::select! {
-                            biased;
-                            fetched = crawler.fetch_until(stop) => fetched?,
-                            failed = crawler.operate().then(|done| async { if done.is_ok() { pending().await } else { done } }) => failed?,
-                            failed = self.jump_the_clock(&frontier) => failed?,
-            failed = crawler.take_turns() => failed?,
-                        }
+                biased;
+                fetched = crawler.fetch_until(stop) => fetched?,
+                failed = operate => failed?,
+                failed = self.jump_the_clock(&frontier) => failed?,
+                failed = crawler.take_turns() => failed?,
+            }
+            // The request of a turn has been dropped just now.
+            world.checker.lock().disconnect(life(), world.now());
             frontier.close().await.map(drop)
         };
         futures::join!(crawler.read_notices(frontier.notices()), work, driver).1

@@ -232,6 +232,9 @@ impl Scheduler {
                 self.add(arrival, now);
                 self.fail_hop_at_once(arrival, now).unwrap_or_default()
             }
+            News::Shared(robots_url, outcome, read_at) => {
+                self.conclude_robots(robots_url, outcome, read_at, now).into_iter().collect()
+            }
             News::Ended(robots_url, outcome) => {
                 self.conclude_robots(robots_url, outcome, now, now).into_iter().collect()
             }

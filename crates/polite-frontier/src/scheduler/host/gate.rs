@@ -69,10 +69,7 @@ pub(crate) fn judge(
     let reduced = rules.reduce(entry.path);
     cost = cost.saturating_add(reduced.cost);
     // A revisit would be its own twin, and a redirect may be a site's way of adding the parameter.
-    let may_fold = entry.generation == 0
-        && !(200..300).contains(&entry.status)
-        && entry.hops == 0
-        && !is_variant(entry.path);
+    let may_fold = entry.generation == 0 && entry.hops == 0 && !is_variant(entry.path);
     let Some(reduced) = reduced.url.filter(|_| may_fold) else {
         return Judgement { ruling: Ruling::Allowed, cost };
     };

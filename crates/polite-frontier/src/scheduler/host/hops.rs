@@ -34,6 +34,8 @@ pub(crate) enum News<'a> {
     Hop(&'a Arrival<'a>),
     /// The fetch has ended for the robots.txt at this URL.
     Ended(&'a str, RobotsOutcome<'a>),
+    /// The same, by another origin's copy, which was read at this time.
+    Shared(&'a str, RobotsOutcome<'a>, Timestamp),
 }
 
 /// A robots.txt whose origin awaits the end of a fetch.
@@ -240,7 +242,7 @@ pub(crate) struct Bypassed {
 }
 
 enum KnownAnswer {
-    Copy { status: u16, lifetime: Duration },
+    Copy { status: u16, read_at: Timestamp, lifetime: Duration },
     Failure { status: u16, fault: Option<Box<str>>, kind: FailureKind, wait: Duration },
     Redirect(String),
     Blocked,
@@ -254,7 +256,12 @@ impl Bypassed {
         let answer = match shortcut(host, edit.settings(), lane, now)? {
             Shortcut::Blocked => KnownAnswer::Blocked,
             Shortcut::Copy(_) => {
-                KnownAnswer::Copy { status: origin.status, lifetime: lifetime_left(host, lane, now) }
+                let (status, read_at) = (origin.status, origin.read_at);
+                KnownAnswer::Copy {
+                    status,
+                    read_at,
+                    lifetime: now + lifetime_left(host, lane, now) - read_at,
+                }
             }
             Shortcut::Failure => KnownAnswer::Failure {
                 status: origin.status,
@@ -277,8 +284,9 @@ impl Bypassed {
             KnownAnswer::Blocked => {
                 fetch.end(RobotsOutcome::Refused("its robots.txt redirects to a site on the blocklist"), tell)
             }
-            KnownAnswer::Copy { status, lifetime } => {
-                fetch.end(RobotsOutcome::Copy { status, file, max_age: Some(lifetime) }, tell);
+            KnownAnswer::Copy { status, read_at, lifetime } => {
+                let outcome = RobotsOutcome::Copy { status, file, max_age: Some(lifetime) };
+                fetch.0.iter().for_each(|awaited| tell(News::Shared(&awaited.url, outcome, read_at)));
             }
             KnownAnswer::Failure { status, fault, kind, wait } => {
                 let (fault, retry_after) = (fault.as_deref(), Some(wait));

@@ -28,13 +28,17 @@ impl HeldPage {
         let lane = lanes.find(|&lane| edit.host().queue().lane(lane).is_none())?;
         edit.with_front(from, |edit, entry| {
             outcome::back_off(edit, outcome, entry.tries);
-            // Its twins are folded from now on. The status keeps it from being taken for one of them if it is queued again.
+            // Its twins are folded from now on. A generation above 0 keeps it from being taken for one of them if it is queued again.
             let status = outcome
                 .reply
                 .status
                 .filter(|status| (200..300).contains(status) && outcome.reply.failure().is_none());
             outcome::mark_alias(edit, from, entry, status.unwrap_or(0), rules);
-            edit.move_front(from, lane.kind, &Entry { status: status.unwrap_or(entry.status), ..*entry });
+            edit.move_front(
+                from,
+                lane.kind,
+                &Entry { generation: entry.generation.max(status.is_some().into()), ..*entry },
+            );
             edit.raise_earliest(lane, Timestamp::MAX);
             Self { lane, entry: encode(entry) }
         })
