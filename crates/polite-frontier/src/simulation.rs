@@ -69,10 +69,10 @@ fn the_later_of_two_answers_for_one_robots_txt_binds() {
     [554, 824, 1079, 1359, 1564, 1813].into_iter().for_each(|seed| check(seed..seed + 1, 1));
 }
 
-/// In these a robots.txt redirects to a copy that is nearly a day old, and the delay then outlasts that day.
+/// In these a robots.txt redirects to a copy that is hours old, and its pages are wanted past the end of its day.
 #[test]
 fn a_copy_that_another_origin_shares_keeps_its_age() {
-    [992, 1020].into_iter().for_each(|seed| check(seed..seed + 1, 1));
+    [992, 1020, 2804].into_iter().for_each(|seed| check(seed..seed + 1, 1));
 }
 
 /// In this a page is left unsettled, is queued again and then fails a try.

@@ -24,7 +24,7 @@ pub(crate) const ROBOTS_TXT: &str = "/robots.txt";
 const DEAD_END: RobotsOutcome<'static> = RobotsOutcome::Copy { status: 404, file: &[], max_age: None };
 /// The shortest and the longest time for which any copy is fresh.
 const SHORTEST_LIFETIME: Duration = Duration::from_hours(1);
-const LONGEST_LIFETIME: Duration = Duration::from_hours(24);
+pub(super) const LONGEST_LIFETIME: Duration = Duration::from_hours(24);
 /// A copy of up to this age serves a hop, even if it has less than the shortest lifetime left.
 const JUST_READ: Duration = Duration::from_mins(30);
 
