@@ -16,8 +16,6 @@ use super::target::Target;
 /// A page with scripts that shows fewer bytes of text than this, and no link or image, is only a shell for them.
 const LEAST_TEXT: usize = 24;
 
-/// Text is looked at so many bytes at a time.
-const BLOCK: usize = 16;
 const USUAL_PAGE: usize = 64 << 10;
 
 /// What the text after a tag is.
@@ -75,49 +73,25 @@ fn is_inline(tag: Tag<'_>) -> bool {
         || tag.is("sup")
 }
 
-/// Whether a block of text has only single spaces, and so needs no change. It has no branch, so that it is vectorised.
-fn has_single_spaces(block: &[u8; BLOCK]) -> bool {
-    let has_a_control = block.iter().fold(false, |found, &byte| found | (byte < b' '));
-    let has_a_run = block.array_windows().fold(false, |found, &[a, b]| found | ((a == b' ') & (b == b' ')));
-    !(has_a_control | has_a_run)
-}
-
-/// Appends up to a block of text, with one space for each run of white space. Returns whether it now ends in one.
-fn append_block(out: &mut Vec<u8>, block: &[u8], mut was_a_space: bool) -> bool {
-    let (mut shown, mut length) = ([b' '; BLOCK], 0);
-    // It has no branch, since where the spaces are cannot be predicted.
-    for &byte in block {
-        let is_a_space = byte <= b' ';
-        shown[length % BLOCK] = byte.max(b' ');
-        length += usize::from(!(is_a_space & was_a_space));
-        was_a_space = is_a_space;
-    }
-    // Copying a whole block is quicker than copying a part of one.
-    let end = out.len() + length;
-    out.extend_from_slice(&shown);
-    out.truncate(end);
-    was_a_space
-}
-
 /// Appends a run of text as a browser shows it, and a space.
 fn append(out: &mut Vec<u8>, raw: &[u8]) {
-    let text = if raw.iter().fold(false, |found, &byte| found | (byte == b'&')) {
+    let text = if memchr::memchr(b'&', raw).is_some() {
         htmlize::unescape_bytes_in(raw, htmlize::Context::General)
     } else {
         Cow::Borrowed(raw)
     };
-    let ((blocks, rest), mut was_a_space) = (text.as_chunks(), true);
-    for block in blocks {
-        if has_single_spaces(block) && !(was_a_space && block[0] == b' ') {
-            out.extend_from_slice(block);
-            was_a_space = block[BLOCK - 1] == b' ';
-        } else {
-            was_a_space = append_block(out, block, was_a_space);
-        }
+    let (start, mut length, mut was_a_space) = (out.len(), 0, true);
+    out.resize(start + text.len() + 1, b' ');
+    let room = &mut out[start..];
+    // It has no branch, since where the spaces are cannot be predicted.
+    for &byte in text.iter() {
+        let is_a_space = byte <= b' ';
+        room[length] = byte.max(b' ');
+        length += usize::from(!(is_a_space & was_a_space));
+        was_a_space = is_a_space;
     }
-    if !append_block(out, rest, was_a_space) {
-        out.push(b' ');
-    }
+    room[length] = b' ';
+    out.truncate(start + length + usize::from(!was_a_space));
 }
 
 impl View {
