@@ -8,7 +8,7 @@ use crate::clock::Reading;
 use crate::format::envelope::{seal, seal_as_v1, unseal};
 use crate::format::key::{Key, Partition};
 use crate::scheduler::Scheduler;
-use crate::scheduler::host::state::Handover;
+use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::recovery::Recovery;
 use crate::scheduler::lease_report::Report;
 use crate::scheduler::reply::Reply;

@@ -160,6 +160,7 @@ impl Seen {
         most_unsliced: Option<usize>,
         write: WriteBlock<'_>,
     ) {
+        let is_large = most_unsliced.is_some_and(|most| self.is_large(most));
         let mut extras = self.extras.take().map(|extras| *extras).unwrap_or_default();
         changed.append(&mut std::mem::take(&mut extras.loose));
         changed.sort_unstable();
@@ -172,7 +173,6 @@ impl Seen {
             let slice = slice_of(&slots[0]);
             append(&mut extras.slices[slice.index()].blocks, Some(slice), slots, write);
         }
-        let is_large = most_unsliced.is_some_and(|most| !extras.slices.is_empty() || self.table.len() > most);
         let is_mostly_outdated = self.unsliced.slots as usize + unsliced.len() > 2 * self.table.len();
         if most_unsliced.is_some() && !is_large && is_mostly_outdated {
             rewrite(&mut self.unsliced, None, &self.table.slots(), write);

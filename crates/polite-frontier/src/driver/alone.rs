@@ -14,7 +14,7 @@ use crate::format::codec::encode;
 use crate::format::current::{Header, Politeness};
 use crate::format::key::{Key, Partition};
 use crate::scheduler::Scheduler;
-use crate::scheduler::host::state::Handover;
+use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::HEADER_LASTS;
 use crate::scheduler::settings::Settings;
 use crate::store::interface::{Reader, Store};

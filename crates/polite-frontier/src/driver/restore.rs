@@ -13,7 +13,7 @@ use crate::format::cold::ColdRecord;
 use crate::format::current::Header;
 use crate::format::envelope::unseal;
 use crate::format::key::{Content, Key, Partition};
-use crate::scheduler::host::state::Handover;
+use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::HEADER_LASTS;
 use crate::scheduler::journal::recovery::{ColdHosts, Recovered, Recovery};
 use crate::scheduler::settings::Settings;

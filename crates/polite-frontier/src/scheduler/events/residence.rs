@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::format::current::Message;
 use crate::format::key::{PARTITIONS, Partition};
 use crate::scheduler::Scheduler;
-use crate::scheduler::host::state::Handover;
+use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::recovery::{ColdHosts, Recovered};
 use crate::scheduler::partition::eviction::{self, Departure};
 use crate::scheduler::partition::pins::Need;

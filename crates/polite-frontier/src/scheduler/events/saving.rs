@@ -1,10 +1,10 @@
 //! What goes to the store, and what comes back from it for hosts in memory.
 
-use crate::format::current::Digest;
 use robots_policy::{Rules, Timestamp};
 
 use crate::clock::Reading;
 use crate::error::Result;
+use crate::format::current::Digest;
 use crate::format::key::Key;
 use crate::scheduler::Scheduler;
 use crate::scheduler::dispatch::seat::Place;

@@ -8,7 +8,7 @@ use super::queue::queued_lane;
 use super::stale::compact_if_stale;
 use super::{revisit, robots, sorting};
 use crate::format::codec::{encode, frames};
-use crate::format::current::{Arrival, Entry, Fate, Kind, LaneKey, SavedReason, Source, Trap};
+use crate::format::current::{Arrival, Entry, Fate, Kind, LaneKey, SavedReason, Site, Source, Trap};
 use crate::seen::{Mark, MarkKey};
 use crate::url::refusal::Refusal;
 
@@ -56,9 +56,14 @@ fn take_id(edit: &mut Edit<'_>, id: u64) -> bool {
     is_new
 }
 
+/// `None` if the origin is new, and the host has no room for it.
+fn find_or_add_origin(edit: &mut Edit<'_>, site: Site) -> Option<u8> {
+    edit.host().find_origin(site).or_else(|| edit.add_origin(site))
+}
+
 /// Saves an arrival whose marks have yet to be read. The host takes it in later, as it sweeps that lane.
 pub(crate) fn postpone(edit: &mut Edit<'_>, arrival: &Arrival<'_>) {
-    let origin = edit.host().find_origin(arrival.site).or_else(|| edit.add_origin(arrival.site));
+    let origin = find_or_add_origin(edit, arrival.site);
     let lane = LaneKey { origin: origin.unwrap_or(0), kind: Kind::Arriving };
     edit.push(lane, None, &Entry { memo: &encode(arrival), ..arrival.entry });
 }
@@ -70,7 +75,7 @@ pub(crate) fn postponed<'a>(entry: &Entry<'a>) -> Option<Arrival<'a>> {
 
 fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
     let &Arrival { site, source, ref entry, .. } = arrival;
-    let Some(origin) = edit.host().find_origin(site).or_else(|| edit.add_origin(site)) else {
+    let Some(origin) = find_or_add_origin(edit, site) else {
         return Admission::Refused(Refusal::TooManyOrigins);
     };
     if source == Source::RobotsHop {

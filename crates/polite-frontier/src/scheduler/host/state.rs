@@ -1,5 +1,8 @@
 //! All that is known of one host name. Its fields are kept narrow, since there may be millions.
 
+pub(crate) mod handover;
+mod record;
+
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,27 +12,17 @@ use robots_policy::{Standing, Timestamp};
 use super::lane::{Lane, Usage};
 use super::pace::Pace;
 use super::queue::Queue;
-use crate::clock::translate;
 use crate::error::Error;
-use crate::format::codec::{encode, frames};
-use crate::format::current::{
-    Change, Entry, Fate, HostRecord, Kind, LaneKey, Orders, Origin, Politeness, Site, Sorting,
-};
+use crate::format::current::{Change, Entry, Fate, Kind, LaneKey, Orders, Origin, Politeness, Site, Sorting};
 use crate::format::key::{Key, Partition};
-use crate::scheduler::journal::CommitId;
-use crate::scheduler::limiter::LimiterClock;
 use crate::scheduler::report::DelaySource;
-use crate::scheduler::settings::{MemoryShares, Settings};
+use crate::scheduler::settings::Settings;
 use crate::seen::spill_file::SpillFile;
-use crate::seen::{ChunkHint, Mark, MarkKey, SLICES, Seen, Slice, Slot, fingerprint};
+use crate::seen::{Mark, MarkKey, Seen, Slice, Slot, fingerprint};
 
 /// How many outcomes a host may run ahead of the store.
 pub(super) const MOST_UNSAVED: u8 = 4;
-/// So many chunks are searched in a moment, so their URLs need no hints.
-const CHUNKS_OF_A_SHORT_LANE: u32 = 16;
 const LONGEST_SLOWDOWN: Duration = Duration::from_secs(30);
-/// A wait that is longer than this is saved at once, so that repeated restarts do not keep renewing it.
-const WORTH_SAVING: Duration = Duration::from_mins(1);
 
 /// What a host remembers only for as long as it is in memory. It affects the order of work, never politeness.
 #[derive(Clone, Copy, Default)]
@@ -63,18 +56,6 @@ pub(crate) struct Recent {
     pub(super) settled_since_check: Option<u16>,
 }
 
-/// The terms on which a stored host is taken on.
-#[derive(Clone, Copy)]
-pub(crate) struct Handover {
-    /// What the clock that its times are on reads now.
-    pub(crate) their_now: Timestamp,
-    /// A request may have been in flight until this time, on our clock.
-    pub(crate) recovered_at: Timestamp,
-    /// A host whose turn had come by this time may have been leased.
-    pub(crate) leased_until: Timestamp,
-    pub(crate) distrust_before: Timestamp,
-}
-
 #[derive(Default)]
 pub(crate) struct Host {
     name: Box<str>,
@@ -98,28 +79,6 @@ pub(crate) struct Host {
 impl Host {
     pub(crate) fn new(name: &str, partition: Partition) -> Self {
         Self { name: name.into(), partition, ..Self::default() }
-    }
-
-    /// `None` if no host can have written the record.
-    pub(crate) fn restore(name: &str, partition: Partition, record: HostRecord) -> Option<Self> {
-        if record
-            .lanes
-            .iter()
-            .any(|lane| lane.len == 0 || usize::from(lane.key.origin) >= record.origins.len())
-            || record.seen_slices.len() > SLICES
-        {
-            return None;
-        }
-        let mut host = Self {
-            origins: record.origins.into(),
-            queue: Queue::restore(record.lanes, record.tally),
-            seen: Seen::restore(record.seen, record.seen_slices),
-            sorting: record.sorting,
-            ..Self::new(name, partition)
-        };
-        host.pace.set(record.pace);
-        host.set_orders(record.orders);
-        Some(host)
     }
 
     pub(crate) fn load_unsliced_marks(&mut self, block: Vec<Slot>, usage: &mut Usage) {
@@ -448,68 +407,6 @@ impl Host {
         !std::mem::replace(&mut self.is_dirty, true)
     }
 
-    /// Writes its tails, fingerprints and record, as of a commit. `write` puts a value or, with `None`, deletes one.
-    pub(crate) fn checkpoint(
-        &mut self,
-        seed: u64,
-        shares: MemoryShares,
-        CommitId { writer, sequence }: CommitId,
-        write: &mut dyn FnMut(Key, Option<Vec<u8>>),
-        usage: &mut Usage,
-    ) {
-        let changed = self.write_tails(seed, write, usage);
-        let (partition, name) = (self.partition, &self.name);
-        let most_unsliced = (!self.is_damaged).then_some(shares.marks_of_a_small_host);
-        self.seen.checkpoint(changed, most_unsliced, &mut |slice, number, block| {
-            write(Key::seen(partition, name, slice.map(|it| it.0), number), block)
-        });
-        let record = HostRecord {
-            writer,
-            sequence,
-            origins: self.origins.to_vec(),
-            pace: *self.pace.record(),
-            orders: self.orders(),
-            lanes: self.queue.lanes().iter().map(|lane| lane.record().clone()).collect(),
-            seen: self.seen.unsliced(),
-            seen_slices: self.seen.stored_slices().map(|(_, blocks)| blocks).collect(),
-            tally: *self.queue.tally(),
-            sorting: self.sorting,
-        };
-        write(Key::host(partition, name), Some(encode(&record)));
-        self.is_dirty = false;
-    }
-
-    /// Turns its tails into chunks. Returns the fingerprints of their URLs, which are all that have changed with an entry.
-    fn write_tails(
-        &mut self,
-        seed: u64,
-        write: &mut dyn FnMut(Key, Option<Vec<u8>>),
-        usage: &mut Usage,
-    ) -> Vec<u64> {
-        let (mut changed, mut hints, is_leased) = (Vec::new(), Vec::new(), self.pace.record().is_in_flight);
-        for lane in self.queue.lanes_mut() {
-            let (key, first_chunk) = (lane.key(), lane.chunks().start);
-            let site = self.origins[usize::from(key.origin)].site;
-            lane.spill(is_leased, usage, |number, chunk| {
-                write(Key::chunk(self.partition, &self.name, key, number), Some(chunk.to_vec()));
-                if key.kind.fate().is_none() {
-                    return;
-                }
-                let before = changed.len();
-                changed.extend(
-                    frames(chunk).filter_map(Entry::path_of).map(|path| fingerprint(seed, site, path)),
-                );
-                if number - first_chunk >= CHUNKS_OF_A_SHORT_LANE {
-                    hints.push((before..changed.len(), ChunkHint::of(number)));
-                }
-            });
-        }
-        for (urls, hint) in hints {
-            changed[urls].iter().for_each(|&url| self.seen.set_hint(url, hint, &mut usage.marks));
-        }
-        changed
-    }
-
     /// Takes the first stored chunk of a lane. `false` if the lane cannot have written it.
     pub(crate) fn load_head(&mut self, lane: LaneKey, chunk: Vec<u8>, usage: &mut Usage) -> bool {
         self.queue.lane_mut(lane).is_none_or(|lane| lane.load(chunk, usage))
@@ -530,45 +427,6 @@ impl Host {
     pub(crate) fn discard(mut self, usage: &mut Usage) {
         self.queue.remove_lanes(|_| true, usage);
         self.seen.discard(&mut usage.marks);
-    }
-
-    /// The journal's header saves this for all hosts at once.
-    pub(crate) fn distrust_rules(&mut self, before: Timestamp) {
-        self.origins.iter_mut().for_each(|origin| origin.distrust_before(before));
-    }
-
-    /// Brings all the times that protect the site onto another clock.
-    pub(crate) fn move_times(&mut self, moved: impl Fn(Timestamp) -> Timestamp) {
-        self.pace.move_times(&moved);
-        self.origins.iter_mut().for_each(|origin| origin.move_times(&moved));
-        self.orders.iter_mut().for_each(|orders| orders.paused_until = moved(orders.paused_until));
-    }
-
-    /// Brings a stored host onto our clock, and rests it if a request may have been in flight. Returns
-    /// whether the result must be saved.
-    pub(crate) fn take_over(
-        &mut self,
-        terms: Handover,
-        settings: &Settings,
-        clock: &LimiterClock,
-        now: Timestamp,
-    ) -> bool {
-        self.move_times(|at| translate(at, terms.their_now, now));
-        self.distrust_rules(terms.distrust_before);
-
-        // Any host may have been asked for a turn, even with nothing queued.
-        let had_its_turn = self.turn() <= terms.leased_until;
-        let may_have_been_leased = self.pace.take_in_flight() || had_its_turn;
-        let owes_a_rest = may_have_been_leased && self.pace.record().last_end < terms.recovered_at;
-        if owes_a_rest {
-            self.pace.rest_from(terms.recovered_at);
-        }
-        let (delay, _) = self.delay(settings);
-        self.pace.rest(delay, clock, now);
-
-        let skew = (now - terms.their_now).max(terms.their_now - now);
-        let waits = self.turn() > now || self.has_embargo();
-        skew > WORTH_SAVING || !skew.is_zero() && waits || owes_a_rest && delay > WORTH_SAVING
     }
 
     /// Returns the memory that its lanes and marks hold.

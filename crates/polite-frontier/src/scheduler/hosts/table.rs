@@ -182,9 +182,7 @@ impl HostTable {
             let (all_domains, all_pages) = wiring.dispatch.all_domains();
             self.warnings.check_pages(self.hosts[id].name(), domain, all_domains, all_pages);
         }
-        if domain.hosts == 1
-            || domain_limits::of_new_hosts(wiring.dispatch.domain(id), self.settings()) == limit_before
-        {
+        if domain.hosts == 1 || domain_limits::of_new_hosts(domain, self.settings()) == limit_before {
             return;
         }
         self.census.outdate_all();

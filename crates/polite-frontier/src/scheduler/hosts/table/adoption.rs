@@ -8,7 +8,7 @@ use crate::scheduler::dispatch::turns::Dispatch;
 use crate::scheduler::host::edit::Environment;
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::lane::Usage;
-use crate::scheduler::host::state::Handover;
+use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::hosts::index::HostIndex;
 
 impl HostTable {
