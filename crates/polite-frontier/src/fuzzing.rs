@@ -8,12 +8,12 @@ use crate::clock::Reading;
 use crate::format::envelope::{seal, seal_as_v1, unseal};
 use crate::format::key::{Key, Partition};
 use crate::scheduler::Scheduler;
+use crate::scheduler::grant::Served;
 use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::recovery::Recovery;
 use crate::scheduler::lease_report::Report;
 use crate::scheduler::reply::Reply;
 use crate::scheduler::report::Stats;
-use crate::scheduler::round::Served;
 use crate::scheduler::settings::Settings;
 use crate::store::inbox::InboxRow;
 

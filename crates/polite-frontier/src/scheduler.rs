@@ -12,7 +12,7 @@
 //! | invariant | owner |
 //! |---|---|
 //! | A change to a host is journaled, and does the same live and in a replay. | `host/edit.rs`, through `Host::apply` |
-//! | After a change, a host is where its plan says. | `hosts/table.rs` |
+//! | After a change, a host is where its plan says. | `events/filing.rs` |
 //! | A page is planned only under current rules, after the rest, and outside an embargo. | `host/plan.rs` |
 //! | A page is leased only if those rules allow it. | `host/gate.rs` |
 //! | A rest starts when a request ends. | `host/pace.rs` |
@@ -48,20 +48,17 @@ pub(crate) mod pauses;
 pub(crate) mod reads;
 pub(crate) mod reply;
 pub(crate) mod report;
-pub(crate) mod round;
 pub(crate) mod rules_cache;
 pub(crate) mod settings;
 pub(crate) mod turns;
 mod unsettled;
 pub(crate) mod views;
 
-use robots_policy::{Agent, Timestamp};
+use robots_policy::Agent;
 
 use crate::scheduler::dispatch::leases::Leases;
 use crate::scheduler::dispatch::turns::Dispatch;
-use crate::scheduler::host::edit::Edit;
-use crate::scheduler::host::id::HostId;
-use crate::scheduler::hosts::table::{HostTable, Wiring};
+use crate::scheduler::hosts::table::HostTable;
 use crate::scheduler::journal::Journal;
 use crate::scheduler::lingering::Lingering;
 use crate::scheduler::notices::queues::NoticeQueues;
@@ -85,7 +82,11 @@ pub(crate) struct Scheduler {
     working_set: WorkingSet,
     evictor: Evictor,
     rotation: Rotation,
-    wiring: Wiring,
+    journal: Journal,
+    dispatch: Dispatch,
+    ownership: Ownership,
+    notices: NoticeQueues,
+    waiting: WaitingTurns,
     rules: RulesCache,
     reads: Reads,
     lingering: Lingering,
@@ -103,13 +104,11 @@ impl Scheduler {
             working_set: WorkingSet::new(settings.memory),
             evictor: Evictor::default(),
             rotation: Rotation::default(),
-            wiring: Wiring {
-                journal: Journal::new(writer),
-                dispatch: Dispatch::new(&settings, seed),
-                ownership: Ownership::default(),
-                notices: NoticeQueues::default(),
-                waiting: WaitingTurns::default(),
-            },
+            journal: Journal::new(writer),
+            dispatch: Dispatch::new(&settings, seed),
+            ownership: Ownership::default(),
+            notices: NoticeQueues::default(),
+            waiting: WaitingTurns::default(),
             rules: RulesCache::new(agent, seed, settings.memory.rules),
             reads: Reads::default(),
             lingering: Lingering::default(),
@@ -132,9 +131,9 @@ impl Scheduler {
         // Callers outlive an eviction.
         self.pins = old.pins;
         self.hosts.count_notes(old.hosts.bytes_of_notes());
-        self.wiring.dispatch.number_leases_after(&old.wiring.dispatch);
-        self.wiring.notices = old.wiring.notices;
-        self.wiring.ownership.stop_grants();
+        self.dispatch.number_leases_after(&old.dispatch);
+        self.notices = old.notices;
+        self.ownership.stop_grants();
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -162,24 +161,14 @@ impl Scheduler {
     }
 
     pub(crate) fn journal(&self) -> &Journal {
-        &self.wiring.journal
+        &self.journal
     }
 
     pub(crate) fn ownership(&self) -> &Ownership {
-        &self.wiring.ownership
+        &self.ownership
     }
 
     pub(crate) fn leases(&self) -> &Leases {
-        self.wiring.dispatch.leases()
-    }
-
-    fn edit<T>(&mut self, id: HostId, now: Timestamp, change: impl FnOnce(&mut Edit<'_>) -> T) -> T {
-        self.hosts.edit(id, &mut self.wiring, now, change)
-    }
-
-    #[cfg(test)]
-    pub(crate) fn check_invariants(&self, now: Timestamp) {
-        self.hosts.check_invariants(&self.wiring, now);
-        self.cold.check_invariants(self.hosts.ids(|_| true).into_iter().map(|id| self.hosts.get(id)));
+        self.dispatch.leases()
     }
 }

@@ -11,10 +11,9 @@ use super::lease::Lease;
 use crate::driver::handle::Handle;
 use crate::driver::shared::State;
 use crate::error::Result;
-use crate::scheduler::grant::Grant;
+use crate::scheduler::grant::{Grant, Served};
 use crate::scheduler::notices::notice::Notice;
 use crate::scheduler::notices::queues::SubscriberId;
-use crate::scheduler::round::Served;
 
 /// The stream of [`Frontier::leases`](crate::Frontier::leases). Polling it is cancel-safe: no lease is granted
 /// until it is returned.

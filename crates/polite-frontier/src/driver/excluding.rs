@@ -7,8 +7,8 @@ use super::shared::{Shared, State};
 use crate::clock::Reading;
 use crate::error::Result;
 use crate::format::key::Partition;
+use crate::scheduler::grant::Served;
 use crate::scheduler::host::id::HostId;
-use crate::scheduler::round::Served;
 
 /// Sorts until the exclusion has reached these hosts and all that are cold, whether or not anyone asks for leases, and
 /// saves that.

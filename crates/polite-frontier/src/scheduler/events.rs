@@ -1,10 +1,13 @@
 //! What the scheduler is told and asked. Each module passes one kind of event to the parts that it concerns.
 
+mod evicting;
+mod filing;
 mod leasing;
 mod listening;
 mod questions;
 mod residence;
 mod routing;
 mod saving;
+mod serving;
 mod settling;
 mod turn_taking;

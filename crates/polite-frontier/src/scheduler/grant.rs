@@ -13,6 +13,15 @@ use super::report::DelaySource;
 use super::settings::Settings;
 use crate::format::current::Entry;
 
+/// What has come of one poll for a lease.
+pub(crate) enum Served {
+    Grant(Grant),
+    /// There is more to do, once other tasks have had a turn.
+    Yield,
+    /// No host can go on until some time or event.
+    Nobody,
+}
+
 pub(crate) struct Grant {
     pub(crate) lease: LeaseId,
     pub(crate) url: String,

@@ -9,63 +9,48 @@ use crate::format::current::{LaneKey, Lineage};
 use crate::scheduler::Scheduler;
 use crate::scheduler::dispatch::leases::{GRACE_OF_A_RECALL, Lease, LeaseId};
 use crate::scheduler::dispatch::seat::Place;
+use crate::scheduler::grant::Served;
 use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::hops::{Answered, Bypassed};
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::unsettled::HeldPage;
 use crate::scheduler::host::{barren, outcome, robots};
-use crate::scheduler::hosts::table::Wiring;
 use crate::scheduler::lease_report::Report;
 use crate::scheduler::pauses::CausedPause;
 use crate::scheduler::reply::{Fault, Reply};
-use crate::scheduler::round::{Reached, Round, Served};
 
 impl Scheduler {
     pub(crate) fn serve(&mut self, now: Timestamp) -> Served {
         self.evictor.note_crawling();
         self.working_set.note_crawling();
         self.expire_leases(now);
-        self.wiring.waiting.note_asking_for_leases();
+        self.waiting.note_asking_for_leases();
         self.serve_turns(now);
-        while let Some((_, id)) = self.wiring.dispatch.first_timer().filter(|&(at, _)| at <= now) {
-            self.hosts.refile(id, &mut self.wiring, now);
+        while let Some((_, id)) = self.dispatch.first_timer().filter(|&(at, _)| at <= now) {
+            self.refile(id, now);
         }
-        self.wiring.dispatch.notice_hanging(now);
+        self.dispatch.notice_hanging(now);
         self.lingering.drop_ended(now);
         // Each page brings more links, so none is fetched while an inbox is far behind.
         let is_behind = self.cold.is_overflowing(self.settings()) || self.ownership().is_inbox_backed_up();
-        let may_grant = !is_behind && !self.working_set.has_enough_in_flight(&self.wiring.dispatch);
-        let served = self.run_round(may_grant, now);
+        let may_grant = !is_behind && !self.working_set.has_enough_in_flight(&self.dispatch);
+        let served = self.round(now).run(may_grant);
         if matches!(served, Served::Grant(_)) {
             self.rotation.count_grant();
         }
-        self.working_set.count_busy(self.wiring.dispatch.busy(), now);
+        self.working_set.count_busy(self.dispatch.busy(), now);
         self.call_next_partition(now);
         served
     }
 
     /// As [`serve`](Self::serve), but grants nothing.
     pub(crate) fn sort(&mut self, now: Timestamp) -> Served {
-        self.run_round(false, now)
-    }
-
-    pub(super) fn round(&mut self, now: Timestamp) -> Round<'_> {
-        Round::new(&mut self.hosts, &mut self.wiring, &self.rules, &mut self.reads, now)
-    }
-
-    fn run_round(&mut self, may_grant: bool, now: Timestamp) -> Served {
-        match self.round(now).run(may_grant) {
-            Reached::Served(served) => served,
-            Reached::Shortcut(id, lane) => {
-                self.bypass_hop(id, lane, &[], now);
-                Served::Yield
-            }
-        }
+        self.round(now).run(false)
     }
 
     /// When [`serve`](Self::serve) may next find something to do, if no event comes first.
     pub(crate) fn next_deadline(&self, now: Timestamp) -> Timestamp {
-        let dispatch = &self.wiring.dispatch;
+        let dispatch = &self.dispatch;
         let deadlines = [
             dispatch.first_timer().map(|(at, _)| at),
             dispatch.rate_opens_at(now),
@@ -82,7 +67,7 @@ impl Scheduler {
 
     /// When a host next has work that is worth staying for. Past `max_wait` the answer may be too early.
     pub(crate) fn next_awaited_work(&self, now: Timestamp) -> Timestamp {
-        let Wiring { dispatch, ownership, notices, .. } = &self.wiring;
+        let Self { dispatch, ownership, notices, .. } = self;
         let awaits_its_caller = notices.awaits_acknowledgement() || !self.unsettled.is_empty();
         if dispatch.has_awaited_work() || ownership.is_changing() || awaits_its_caller {
             return now;
@@ -91,34 +76,34 @@ impl Scheduler {
         let horizon = (now + self.settings().max_wait).min(Timestamp::MAX - Duration::from_nanos(1));
         let lingers_until = self.lingering.next_end(now).map_or(Timestamp::MAX, |until| until.min(horizon));
         let mut soonest = self.cold.awaited_at().max(now).min(lingers_until);
-        for (at, id) in self.wiring.dispatch.timers() {
+        for (at, id) in self.dispatch.timers() {
             if at > horizon || soonest <= horizon {
                 return soonest.min(at);
             }
-            soonest = soonest.min(self.hosts.plan(id, &self.wiring.dispatch, now).awaited_at);
+            soonest = soonest.min(self.hosts.plan(id, &self.dispatch, now).awaited_at);
         }
         soonest
     }
 
     /// Asks back the leases that the crawl does not stay alive for.
     pub(crate) fn recall_leases(&mut self) {
-        self.wiring.dispatch.recall_leases();
+        self.dispatch.recall_leases();
     }
 
     /// When a lease stops being valid as things stand.
     pub(crate) fn expiry(&self, lease: &Lease) -> Timestamp {
-        lease.expires.min(self.wiring.ownership.leases_end_at())
+        lease.expires.min(self.ownership.leases_end_at())
     }
 
     /// Makes a lease last for at least this long from now. `false` if it has run out.
     pub(crate) fn renew_lease(&mut self, lease: LeaseId, time: Duration, now: Timestamp) -> bool {
         self.expire_leases(now);
-        self.wiring.dispatch.renew_lease(lease, now + time)
+        self.dispatch.renew_lease(lease, now + time)
     }
 
     /// A lease that is granted now neither expires nor is recalled before this time.
     pub(crate) fn earliest_end_of_a_new_lease(&self, now: Timestamp) -> Timestamp {
-        (now + self.settings().lease_time.min(GRACE_OF_A_RECALL)).min(self.wiring.ownership.leases_end_at())
+        (now + self.settings().lease_time.min(GRACE_OF_A_RECALL)).min(self.ownership.leases_end_at())
     }
 
     pub(crate) fn next_expiry(&self) -> Timestamp {
@@ -130,7 +115,7 @@ impl Scheduler {
             self.leases().first_to_expire().filter(|(_, lease)| self.expiry(lease) <= now)
         {
             self.finish(id, "", Report::of(&Reply::of_fault(Fault::Abandoned)), now);
-            self.wiring.dispatch.note_late(id, lease.host);
+            self.dispatch.note_late(id, lease.host);
         }
     }
 
@@ -153,7 +138,7 @@ impl Scheduler {
     ) -> Vec<CausedPause> {
         let host = self.leases().get(lease).map(|lease| lease.host).or_else(|| self.hosts.find(name));
         let Some(id) = host else {
-            self.wiring.dispatch.end_lease(lease);
+            self.dispatch.end_lease(lease);
             return Vec::new();
         };
         let paused_until = self.hosts.get(id).pace().record().paused_until;
@@ -172,7 +157,7 @@ impl Scheduler {
         now: Timestamp,
     ) {
         let is_called_off = self.leases().is_recalled(lease) && report.reply.status.is_none();
-        let Some(Lease { started, fetch, .. }) = self.wiring.dispatch.end_lease(lease) else {
+        let Some(Lease { started, fetch, .. }) = self.dispatch.end_lease(lease) else {
             return self.edit(id, now, |edit| outcome::end_late_request(edit, report.outcome(now, now)));
         };
         let released;
@@ -209,7 +194,7 @@ impl Scheduler {
         if let Some(answered) = robots_request {
             answered.go_on(outcome, &mut |news| embargoes.extend(self.pass_on(news, now)));
         }
-        self.hosts.disengage(id, &mut self.wiring, now);
+        self.disengage(id, now);
     }
 
     /// Deals with a robots hop that needs no request. `file` is the copy that answers it, if one does. Returns the
@@ -229,19 +214,17 @@ impl Scheduler {
     }
 
     pub(crate) fn wants_addresses(&self) -> bool {
-        self.wiring.dispatch.wants_addresses()
+        self.dispatch.wants_addresses()
     }
 
     pub(crate) fn next_to_resolve(&mut self) -> Option<String> {
-        self.wiring.dispatch.next_to_resolve().map(|id| self.hosts.get(id).name().to_owned())
+        self.dispatch.next_to_resolve().map(|id| self.hosts.get(id).name().to_owned())
     }
 
     pub(crate) fn resolved(&mut self, name: &str, address: Option<IpAddr>, now: Timestamp) {
-        if let Some(id) =
-            self.hosts.find(name).filter(|&id| self.wiring.dispatch.place(id) == Place::Resolving)
-        {
-            self.wiring.dispatch.set_address(id, name, address, now);
-            self.hosts.disengage(id, &mut self.wiring, now);
+        if let Some(id) = self.hosts.find(name).filter(|&id| self.dispatch.place(id) == Place::Resolving) {
+            self.dispatch.set_address(id, name, address, now);
+            self.disengage(id, now);
         }
     }
 }

@@ -24,7 +24,7 @@ impl Scheduler {
         stats: &mut Stats,
         now: Timestamp,
     ) -> Option<usize> {
-        let next = self.hosts.add_to_stats(first, most, stats, &self.wiring.dispatch, now);
+        let next = self.hosts.add_to_stats(first, most, stats, &self.dispatch, now);
         if next.is_none() {
             self.cold.add_to_stats(stats, self.settings(), now);
             stats.count_rate_cap(self.settings().politeness.max_rate);
@@ -33,14 +33,14 @@ impl Scheduler {
     }
 
     pub(crate) fn held_hosts(&self, time: Reading) -> impl Iterator<Item = HostReport> {
-        self.hosts.held(&self.wiring.dispatch, time)
+        self.hosts.held(&self.dispatch, time)
     }
 
     pub(crate) fn report(&self, id: HostId, time: Reading) -> HostReport {
-        self.hosts.report(id, &self.wiring.dispatch, time)
+        self.hosts.report(id, &self.dispatch, time)
     }
 
     pub(crate) fn look_up(&self, address: &Address, time: Reading) -> Lookup {
-        Lookup::new(&self.hosts, &self.wiring, self.agent(), address, time)
+        Lookup::new(&self.hosts, &self.dispatch, self.agent(), address, time)
     }
 }

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use robots_policy::Timestamp;
 
+use super::evicting::Departure;
 use crate::clock::time_until;
 use crate::error::{Error, Result};
 use crate::format::current::Message;
 use crate::format::key::{PARTITIONS, Partition};
 use crate::scheduler::Scheduler;
+use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::recovery::{ColdHosts, Recovered};
-use crate::scheduler::partition::eviction::{self, Departure};
 use crate::scheduler::partition::pins::Need;
 use crate::scheduler::partition::rotation::{Call, Cause};
 use crate::store::inbox::for_each_message;
@@ -31,17 +32,24 @@ impl Scheduler {
     /// Takes on partitions that have been read back. Their cold hosts stay cold.
     pub(crate) fn adopt(&mut self, recovered: Recovered, terms: Handover, now: Timestamp) {
         let Recovered { writer, partitions, hosts, usage, journal, cold } = recovered;
-        partitions.iter().for_each(|&partition| self.wiring.ownership.hold(partition));
-        if self.wiring.journal.is_new_journal_of(writer) {
-            self.wiring.journal.resume(journal, terms.recovered_at, terms.distrust_before);
-            self.hosts.resume(hosts, usage, terms, &mut self.wiring, now);
+        partitions.iter().for_each(|&partition| self.ownership.hold(partition));
+        if self.journal.is_new_journal_of(writer) {
+            self.journal.resume(journal, terms.recovered_at, terms.distrust_before);
+            let ids = self.hosts.resume(hosts, usage, &mut self.dispatch);
+            self.take_over_own(ids, terms, now);
             self.cold = cold;
             if self.cold.has_unsorted_links() {
                 self.working_set.resume(self.hosts.len(), now);
             }
         } else {
-            self.wiring.journal.note_adopted(&partitions);
-            self.hosts.adopt(hosts, usage, terms, &mut self.wiring, now);
+            self.journal.note_adopted(&partitions);
+            for id in self.hosts.insert_all(hosts, usage, &mut self.dispatch) {
+                // The other node's journal is read only once, so what that held is checkpointed.
+                if self.hosts.take_over(id, terms, now) || self.hosts.get(id).is_dirty() {
+                    self.hosts.checkpoint_soon(id, &mut self.journal);
+                }
+                self.refile(id, now);
+            }
             self.cold.adopt(cold, terms.their_now, now);
         }
         for &id in partitions.iter().flat_map(|&partition| self.hosts.of_partition(partition)) {
@@ -50,6 +58,16 @@ impl Scheduler {
         self.cold.note_recovery(&partitions, terms.recovered_at);
         self.cold.reconsider(self.hosts.settings());
         self.share_rate_cap(now);
+    }
+
+    /// For hosts whose changes, if they have any, are in this node's own journal.
+    fn take_over_own(&mut self, ids: Vec<HostId>, terms: Handover, now: Timestamp) {
+        for id in ids {
+            if self.hosts.take_over(id, terms, now) {
+                self.edit(id, now, |edit| edit.save_times());
+            }
+            self.refile(id, now);
+        }
     }
 
     /// Notes until when this node may grant leases, and until when they may last.
@@ -61,19 +79,19 @@ impl Scheduler {
     ) {
         // Leases that ran out meanwhile must not come back to life.
         self.expire_leases(now);
-        self.wiring.ownership.renew(grants_stop_at, leases_end_at);
+        self.ownership.renew(grants_stop_at, leases_end_at);
     }
 
     /// Notes that a partition is ours and is about to be read. `false` if it was ours already.
     pub(crate) fn claim(&mut self, partition: Partition) -> bool {
-        self.wiring.ownership.claim(partition)
+        self.ownership.claim(partition)
     }
 
     /// Starts to give up all partitions but `share`.
     pub(crate) fn shed(&mut self, share: usize, now: Timestamp) {
-        self.wiring.ownership.shed(share, now);
-        if self.wiring.ownership.is_changing() {
-            self.wiring.waiting.note_change_of_all();
+        self.ownership.shed(share, now);
+        if self.ownership.is_changing() {
+            self.waiting.note_change_of_all();
         }
     }
 
@@ -83,12 +101,12 @@ impl Scheduler {
     }
 
     pub(crate) fn set_inbox_backed_up(&mut self, is_backed_up: bool) {
-        self.wiring.ownership.set_inbox_backed_up(is_backed_up);
+        self.ownership.set_inbox_backed_up(is_backed_up);
     }
 
     /// For a node that has been evicted.
     pub(crate) fn stop_grants(&mut self) {
-        self.wiring.ownership.stop_grants();
+        self.ownership.stop_grants();
     }
 
     /// Gives up some of the partitions that are leaving and that have no request or read in flight.
@@ -102,11 +120,11 @@ impl Scheduler {
             .chain(self.rotation.loading())
             .for_each(|partition| is_in_use[partition.index()] = true);
         // The next owner would send those notices again.
-        if self.wiring.ownership.is_changing() && now < self.wiring.ownership.shed_at() + WAIT_FOR_SETTLING {
-            let telling = self.wiring.notices.saved().hosts_with_a_notice_out().map(Partition::of);
+        if self.ownership.is_changing() && now < self.ownership.shed_at() + WAIT_FOR_SETTLING {
+            let telling = self.notices.saved().hosts_with_a_notice_out().map(Partition::of);
             telling.for_each(|partition| is_in_use[partition.index()] = true);
         }
-        let quiet = self.wiring.ownership.leaving().filter(|partition| !is_in_use[partition.index()]);
+        let quiet = self.ownership.leaving().filter(|partition| !is_in_use[partition.index()]);
         let going: Vec<Partition> = quiet.take(PARTITIONS_AT_ONCE).collect();
         let (is_large, hosts_before) = (self.evictor.is_large(&self.hosts, &self.cold), self.hosts.len());
         for &partition in &going {
@@ -123,31 +141,27 @@ impl Scheduler {
     fn give_up(&mut self, partition: Partition, makes_cold: bool, now: Timestamp) {
         for id in self.hosts.of_partition(partition).to_vec() {
             self.let_go_of_pages(|host| host == id, now);
-            self.wiring.waiting.dismiss(id);
+            self.waiting.dismiss(id);
         }
-        let Self { hosts, cold, wiring, .. } = self;
-        let leaving = hosts.of_partition(partition).to_vec();
-        let next_work = leaving.iter().map(|&id| hosts.plan(id, &wiring.dispatch, now).awaited_at).min();
-        cold.drop_sieve(partition);
+        let leaving = self.hosts.of_partition(partition).to_vec();
+        let next_work = leaving.iter().map(|&id| self.hosts.plan(id, &self.dispatch, now).awaited_at).min();
+        self.cold.drop_sieve(partition);
         if makes_cold {
-            eviction::evict(hosts, cold, wiring, Departure { leaving, staying: Vec::new() }, now);
+            self.make_cold(Departure { leaving, staying: Vec::new() }, now);
         } else {
-            for id in leaving {
-                hosts.checkpoint(id, &mut wiring.journal);
-                hosts.evict(id, wiring, now);
-            }
+            leaving.into_iter().for_each(|id| self.write_out(id, now));
         }
-        let next_cold_work = cold.give_up(partition, &mut wiring.journal, hosts.settings());
-        wiring.ownership.give_up(partition);
+        let next_cold_work = self.cold.give_up(partition, &mut self.journal, self.hosts.settings());
+        self.ownership.give_up(partition);
         let next_work = next_work.unwrap_or(Timestamp::MAX).min(next_cold_work);
-        wiring.journal.note_released(partition, time_until(next_work, now));
+        self.journal.note_released(partition, time_until(next_work, now));
     }
 
     /// A node's part of the cap is its part of the partitions, so the parts never add up to more.
     fn share_rate_cap(&mut self, now: Timestamp) {
         let Some(rate) = self.settings().politeness.max_rate else { return };
-        let share = self.wiring.ownership.held().count() as f64 / PARTITIONS as f64;
-        self.wiring.dispatch.set_rate_cap(rate * share, &self.hosts.environment().limiter_clock, now);
+        let share = self.ownership.held().count() as f64 / PARTITIONS as f64;
+        self.dispatch.set_rate_cap(rate * share, &self.hosts.environment().limiter_clock, now);
     }
 
     // Between memory and the store.
@@ -164,30 +178,25 @@ impl Scheduler {
     /// Has all that arrives for the partition's unknown hosts wait in its inbox. Its hosts in memory stay there.
     pub(super) fn close_to_new_hosts(&mut self, partition: Partition) {
         if self.cold.record(partition).is_none()
-            && self.wiring.ownership.holds(partition)
-            && eviction::may_leave(&self.hosts, &self.pins, partition)
+            && self.ownership.holds(partition)
+            && self.may_leave(partition)
         {
             let ids = self.hosts.of_partition(partition).iter();
             let in_memory = ids.map(|&id| self.hosts.get(id).name().to_owned()).collect();
-            self.cold.open_inbox(partition, in_memory, &self.wiring.journal, self.hosts.settings());
+            self.cold.open_inbox(partition, in_memory, &self.journal, self.hosts.settings());
         }
     }
 
     /// For a copy that is wanted only for its figures: from now on it counts new hosts and their URLs, and keeps neither.
     pub(crate) fn count_without_keeping(&mut self) {
-        for partition in self.wiring.ownership.held().collect::<Vec<_>>() {
+        for partition in self.ownership.held().collect::<Vec<_>>() {
             self.cold.want_sieve(partition);
             self.close_to_new_hosts(partition);
         }
     }
 
-    /// Whether hosts are over their budget, so that a commit should come before any more do.
-    pub(crate) fn is_short_of_room(&self) -> bool {
-        eviction::is_short_of_room(&self.hosts, &self.cold, &self.working_set, &self.wiring.dispatch)
-    }
-
     pub(super) fn call_next_partition(&mut self, now: Timestamp) {
-        self.rotation.call_next(&self.hosts, &self.cold, &self.working_set, &self.wiring.dispatch, now);
+        self.rotation.call_next(&self.hosts, &self.cold, &self.working_set, &self.dispatch, now);
     }
 
     pub(crate) fn has_partition_to_load(&self) -> bool {
@@ -209,7 +218,7 @@ impl Scheduler {
         let is_behind = self.cold.is_behind_exclusion(partition, self.settings());
         let terms = self.terms_of_return(partition, now);
         let keeps_its_place = cause == Cause::FullInbox;
-        read.inbox.push(self.cold.remove(partition, keeps_its_place, &mut self.wiring.journal));
+        read.inbox.push(self.cold.remove(partition, keeps_its_place, &mut self.journal));
         self.cold.reconsider(self.hosts.settings());
         self.evictor.note_return(partition, !keeps_its_place);
         // Without this, a host that the inbox makes would count as sorted by an exclusion that came after its URLs.
@@ -219,10 +228,7 @@ impl Scheduler {
         self.working_set.note_return(hosts_before, self.hosts.len());
         if let Some(exclusion) = exclusion {
             self.hosts.replace_exclusion(exclusion);
-            self.hosts
-                .of_partition(partition)
-                .iter()
-                .for_each(|&id| self.hosts.refile(id, &mut self.wiring, now));
+            self.hosts.of_partition(partition).to_vec().into_iter().for_each(|id| self.refile(id, now));
         }
         taken
     }
@@ -233,7 +239,7 @@ impl Scheduler {
 
     pub(crate) fn end_loading(&mut self, partition: Partition, now: Timestamp) {
         let ids = self.hosts.of_partition(partition);
-        let busy = ids.iter().filter(|&&id| self.wiring.dispatch.has_work_soon(id, now)).count();
+        let busy = ids.iter().filter(|&&id| self.dispatch.has_work_soon(id, now)).count();
         self.rotation.end(busy, ids.len() - busy, &self.working_set, now);
     }
 
@@ -249,7 +255,7 @@ impl Scheduler {
         only: Option<&str>,
         now: Timestamp,
     ) -> Result<()> {
-        self.wiring.ownership.hold(read.partition);
+        self.ownership.hold(read.partition);
         self.take_in(read, terms, only, now)
     }
 
@@ -261,7 +267,8 @@ impl Scheduler {
         now: Timestamp,
     ) -> Result<()> {
         let ColdHosts { partition, hosts, usage, inbox } = read;
-        self.hosts.bring_back(hosts, usage, terms, &mut self.wiring, now);
+        let ids = self.hosts.insert_all(hosts, usage, &mut self.dispatch);
+        self.take_over_own(ids, terms, now);
         let mut act = |message: Message<'_>| match message {
             Message::Arrival(arrival) if only.is_some_and(|name| name != arrival.host) => {}
             message => self.act_on(partition, message, now),

@@ -38,7 +38,7 @@ enum Whereabouts {
 
 impl Scheduler {
     fn whereabouts(&self, partition: Partition) -> Whereabouts {
-        if !self.wiring.ownership.holds(partition) {
+        if !self.ownership.holds(partition) {
             Whereabouts::OnAnotherNode
         } else if self.cold.record(partition).is_some() {
             Whereabouts::Cold
@@ -51,8 +51,8 @@ impl Scheduler {
     fn send(&mut self, partition: Partition, message: &Message<'_>, effect: Effect, now: Timestamp) {
         match self.whereabouts(partition) {
             Whereabouts::InMemory => {}
-            Whereabouts::Cold => self.cold.defer(partition, message, effect, &mut self.wiring.journal, now),
-            Whereabouts::OnAnotherNode => self.wiring.journal.send(partition, message),
+            Whereabouts::Cold => self.cold.defer(partition, message, effect, &mut self.journal, now),
+            Whereabouts::OnAnotherNode => self.journal.send(partition, message),
         }
     }
 
@@ -65,7 +65,7 @@ impl Scheduler {
         if self.whereabouts(partition) != Whereabouts::InMemory {
             return Err(partition);
         }
-        Ok(self.hosts.insert(Host::new(name, partition), &mut self.wiring.dispatch))
+        Ok(self.hosts.insert(Host::new(name, partition), &mut self.dispatch))
     }
 
     /// Adds an arrival only if it can be told at once whether it is new. Otherwise it says what must be read first.
@@ -87,7 +87,7 @@ impl Scheduler {
 
     pub(crate) fn add(&mut self, arrival: &Arrival<'_>, now: Timestamp) -> Admission {
         let known = self.hosts.find(arrival.host);
-        if known.is_none() && self.working_set.turns_away(arrival, &self.wiring.dispatch) {
+        if known.is_none() && self.working_set.turns_away(arrival, &self.dispatch) {
             self.close_to_new_hosts(Partition::of(arrival.host));
         }
         self.deliver_arrival(arrival, known, now)
@@ -103,7 +103,7 @@ impl Scheduler {
             self.cold.want_sieve(self.hosts.get(id).partition());
         }
         if known.is_none() && arrival.source == Source::Link && self.cold.is_empty() {
-            self.hosts.warn_if_domain_has_most_hosts(id, &self.wiring.dispatch);
+            self.hosts.warn_if_domain_has_most_hosts(id, &self.dispatch);
         }
         if needed_marks::for_arrival(self.hosts.get(id), self.seed(), arrival).is_some() {
             self.edit(id, now, |edit| intake::postpone(edit, arrival));
@@ -128,7 +128,7 @@ impl Scheduler {
             }
             Sifted::Drop { needs_notice } => {
                 if needs_notice {
-                    notices::post_duplicate(&mut self.wiring.notices, arrival);
+                    notices::post_duplicate(&mut self.notices, arrival);
                 }
                 Admission::Duplicate
             }
@@ -153,14 +153,12 @@ impl Scheduler {
             }
             Command::Delay(delay) => self.edit(id, now, |edit| orders::set_delay(edit, delay)),
             Command::Release => self.edit(id, now, barren::release),
-            Command::Forget if self.wiring.waiting.has_any_at(id) => {
+            Command::Forget if self.waiting.has_any_at(id) => {
                 self.edit(id, now, orders::forget_urls);
-                self.wiring.dispatch.forget_page(id);
+                self.dispatch.forget_page(id);
             }
-            Command::Forget if self.edit(id, now, orders::forget) => {
-                self.hosts.remove(id, &mut self.wiring, now)
-            }
-            Command::Forget => self.wiring.dispatch.forget_page(id),
+            Command::Forget if self.edit(id, now, orders::forget) => self.remove_forgotten(id, now),
+            Command::Forget => self.dispatch.forget_page(id),
         }
     }
 
@@ -168,7 +166,7 @@ impl Scheduler {
     pub(crate) fn forget_urls(&mut self, partition: Partition, now: Timestamp) {
         for id in self.hosts.of_partition(partition).to_vec() {
             self.edit(id, now, orders::forget_urls);
-            self.wiring.dispatch.forget_page(id);
+            self.dispatch.forget_page(id);
             self.lingering.end(self.hosts.get(id).name());
             self.unsettled.forget(id);
         }
@@ -191,7 +189,7 @@ impl Scheduler {
     }
 
     pub(crate) fn distrust_rules(&mut self, now: Timestamp) {
-        self.hosts.distrust_rules(&mut self.wiring.journal, now);
+        self.hosts.distrust_rules(&mut self.journal, now);
     }
 
     /// Returns the hosts that have yet to be sorted by it.
@@ -221,7 +219,7 @@ impl Scheduler {
     /// Whether the exclusion has yet to reach some of a host's URLs, and needs no request to end first.
     pub(crate) fn is_excluding(&self, id: HostId) -> bool {
         id < self.hosts.end()
-            && matches!(self.wiring.dispatch.place(id), Place::Sorting | Place::Loading | Place::Saving)
+            && matches!(self.dispatch.place(id), Place::Sorting | Place::Loading | Place::Saving)
             && sorting::awaits_exclusion(self.hosts.get(id), self.settings())
     }
 
@@ -243,7 +241,7 @@ impl Scheduler {
 
     /// A hop to a robots.txt that is known to fail ends now, so that its embargo is told of with the redirect.
     fn fail_hop_at_once(&mut self, hop: &Arrival<'_>, now: Timestamp) -> Option<Vec<CausedPause>> {
-        let id = self.hosts.find(hop.host).filter(|&id| !self.wiring.dispatch.is_engaged(id))?;
+        let id = self.hosts.find(hop.host).filter(|&id| !self.dispatch.is_engaged(id))?;
         let host = self.hosts.get(id);
         let lane = LaneKey { origin: host.find_origin(hop.site)?, kind: Kind::RobotsHop };
         let fails = hops::shortcut(host, self.hosts.settings(), lane, now) == Some(Shortcut::Failure);
@@ -269,9 +267,10 @@ impl Scheduler {
         };
         let (origin, had_embargo) =
             (self.hosts.get(id).find_origin(address.site)?, self.hosts.get(id).has_embargo());
-        self.hosts.edit(id, &mut self.wiring, now, |edit| {
+        let ((), aftermath) = self.hosts.edit(id, &mut self.journal, &mut self.notices, now, |edit| {
             robots::conclude(edit, origin, outcome, answered_at, &mut self.rules)
         });
+        self.follow_edit(id, aftermath, now);
         let host = self.hosts.get(id);
         (had_embargo || host.has_embargo())
             .then(|| CausedPause::of_embargo(host, &self.settings().politeness, now))
@@ -310,7 +309,7 @@ impl Scheduler {
 
     /// Acts on a run of messages from other nodes. The next commit deletes it from the cluster's inbox.
     pub(crate) fn receive(&mut self, delivery: &Delivery, now: Timestamp) -> Result<()> {
-        self.wiring.journal.note_collected(delivery.partition, delivery.id);
+        self.journal.note_collected(delivery.partition, delivery.id);
         delivery.for_each(|message| match message {
             Message::Arrival(arrival) => _ = self.add(&arrival, now),
             message => self.act_on(delivery.partition, message, now),

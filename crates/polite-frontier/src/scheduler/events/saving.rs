@@ -19,12 +19,12 @@ use crate::store::batch::Batch;
 impl Scheduler {
     /// Puts a record of the whole crawl in the next commit.
     pub(crate) fn put(&mut self, key: Key, value: Vec<u8>) {
-        self.wiring.journal.write(key, Some(value));
+        self.journal.write(key, Some(value));
     }
 
     /// Puts a note in the next commit to a cluster, whose store gives it its number.
     pub(crate) fn share_note(&mut self, note: &[u8]) {
-        self.wiring.journal.share_note(note);
+        self.journal.share_note(note);
     }
 
     /// Notes the bytes of all the caller's notes.
@@ -39,31 +39,30 @@ impl Scheduler {
 
     /// Makes a commit due, even if nothing has changed.
     pub(crate) fn request_commit(&mut self) {
-        self.wiring.journal.request_header();
+        self.journal.request_header();
     }
 
     /// Takes all that has changed, for one atomic commit. `at_rest` promises that no grant will follow.
     pub(crate) fn take_batch(&mut self, time: Reading, at_rest: bool) -> Option<Batch> {
-        if self.wiring.ownership.is_changing() {
+        if self.ownership.is_changing() {
             self.expire_leases(time.now);
             self.hand_over(time.now);
         }
-        let batch = self.wiring.journal.has_changes().then(|| self.cut(time, at_rest));
+        let batch = self.journal.has_changes().then(|| self.cut(time, at_rest));
         self.hosts.drop_heads();
         batch
     }
 
     fn cut(&mut self, time: Reading, at_rest: bool) -> Batch {
-        let Self { hosts, cold, pins, working_set, evictor, wiring, .. } = self;
-        spill_marks(hosts, cold);
+        spill_marks(&mut self.hosts, &mut self.cold);
         let cut = Cut {
             time,
             at_rest,
-            excess_of_hosts: evictor.run(hosts, cold, pins, working_set, wiring, time.now),
-            empties_inbox_tails: evictor.is_closing(),
-            longest_journal: working_set.longest_journal(),
+            excess_of_hosts: self.evict_some(time.now),
+            empties_inbox_tails: self.evictor.is_closing(),
+            longest_journal: self.working_set.longest_journal(),
         };
-        checkpoint::cut(hosts, cold, &mut wiring.journal, cut)
+        checkpoint::cut(&mut self.hosts, &mut self.cold, &mut self.journal, cut)
     }
 
     /// Before a clean stop on one machine, has the next commit write some of what would slow the next start. Returns
@@ -71,12 +70,14 @@ impl Scheduler {
     pub(crate) fn prepare_to_stop(&mut self) -> bool {
         self.request_commit();
         self.evictor.close(&self.hosts, &self.cold)
-            || checkpoint::shorten_journal(&self.hosts, &mut self.wiring.journal)
+            || checkpoint::shorten_journal(&self.hosts, &mut self.journal)
     }
 
     /// The store has the batch last taken.
     pub(crate) fn committed(&mut self, now: Timestamp) {
-        self.hosts.confirm_commit(&mut self.wiring, now);
+        for id in self.hosts.confirm_commit(self.journal.confirm()) {
+            self.refile(id, now);
+        }
     }
 
     pub(crate) fn wants_reads(&self) -> bool {
@@ -91,9 +92,9 @@ impl Scheduler {
     /// For a read that was [taken](Self::take_reads).
     pub(crate) fn deliver(&mut self, read: &Read, value: Result<Vec<u8>>, now: Timestamp) {
         self.reads.count_delivered();
-        if self.wiring.dispatch.place(read.host) == Place::Loading {
+        if self.dispatch.place(read.host) == Place::Loading {
             self.take_read(read, value, now);
-            self.hosts.disengage(read.host, &mut self.wiring, now);
+            self.disengage(read.host, now);
         }
     }
 
@@ -120,7 +121,7 @@ impl Scheduler {
             self.hosts.load_slice(read.host, slice, &[]);
         }
         self.hosts.stop_for_damage(read.host, &damage);
-        self.hosts.refile(read.host, &mut self.wiring, now);
+        self.refile(read.host, now);
     }
 
     fn take_value(&mut self, read: &Read, value: Vec<u8>, now: Timestamp) -> Result<()> {

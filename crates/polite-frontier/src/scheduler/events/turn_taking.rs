@@ -60,82 +60,82 @@ impl Scheduler {
         else {
             return Some(Err(Rejection::TooManyOrigins));
         };
-        let place = self.wiring.waiting.join(id, origin, question, now);
+        let place = self.waiting.join(id, origin, question, now);
         // A URL that is denied need not wait for those before it.
         self.reject_if_denied(id, place.ticket, now);
         Some(Ok(place))
     }
 
     pub(crate) fn stop_waiting_for_turn(&mut self, id: HostId, ticket: Ticket, now: Timestamp) {
-        if self.wiring.waiting.leave(id, ticket).is_some() {
-            self.hosts.refile(id, &mut self.wiring, now);
+        if self.waiting.leave(id, ticket).is_some() {
+            self.refile(id, now);
         }
     }
 
     /// For when the frontier closes or fails.
     pub(crate) fn dismiss_turns(&mut self) {
-        self.wiring.waiting.dismiss_all();
+        self.waiting.dismiss_all();
     }
 
     /// When [`serve_turns`](Self::serve_turns) may next find something to do, if no event comes first.
     pub(crate) fn next_turn_deadline(&self) -> Timestamp {
-        self.wiring.waiting.first_due().map_or(Timestamp::MAX, |(at, _)| at.min(self.next_expiry()))
+        self.waiting.first_due().map_or(Timestamp::MAX, |(at, _)| at.min(self.next_expiry()))
     }
 
     /// Answers every caller who can be answered now.
     pub(crate) fn serve_turns(&mut self, now: Timestamp) {
-        if self.wiring.waiting.is_empty() {
+        if self.waiting.is_empty() {
             return;
         }
         self.expire_leases(now);
-        self.wiring.dispatch.notice_hanging(now);
-        for id in self.wiring.waiting.take_crowded() {
-            if self.wiring.dispatch.has_a_free_slot() {
+        self.dispatch.notice_hanging(now);
+        for id in self.waiting.take_crowded() {
+            if self.dispatch.has_a_free_slot() {
                 self.serve_turns_at(id, now);
             }
         }
-        while let Some((_, id)) = self.wiring.waiting.first_due().filter(|&(at, _)| at <= now) {
+        while let Some((_, id)) = self.waiting.first_due().filter(|&(at, _)| at <= now) {
             self.serve_turns_at(id, now);
         }
     }
 
     /// Afterwards the host is next due later than now, unless something has changed.
     fn serve_turns_at(&mut self, id: HostId, now: Timestamp) {
-        self.wiring.waiting.look_at(id, Timestamp::MAX);
-        if !self.wiring.waiting.has_any_at(id) {
+        self.waiting.look_at(id, Timestamp::MAX);
+        if !self.waiting.has_any_at(id) {
             return;
         }
-        if !self.wiring.ownership.may_serve(self.hosts.get(id).partition()) {
-            return self.wiring.waiting.dismiss(id);
+        if !self.ownership.may_serve(self.hosts.get(id).partition()) {
+            return self.waiting.dismiss(id);
         }
-        let due = match self.wiring.dispatch.place(id) {
+        let due = match self.dispatch.place(id) {
             Place::Loading => return,
             Place::Leased | Place::Resolving => Timestamp::MAX,
-            _ if self.hosts.get(id).is_ahead_of_store() => return self.wiring.journal.hurry(),
-            _ if !self.round(now).may_go_on() => now + WHILE_GRANTS_ARE_HELD,
+            _ if self.hosts.get(id).is_ahead_of_store() => return self.journal.hurry(),
+            _ if !self.may_go_on(now) => now + WHILE_GRANTS_ARE_HELD,
             _ => match self.serve_heads(id, now) {
                 Some(due) => due,
                 None => return,
             },
         };
         let deadline = self.reject_the_overdue(id, now);
-        self.wiring.waiting.look_at(id, due.min(deadline));
+        self.waiting.look_at(id, due.min(deadline));
     }
 
     /// Returns when to look again, or `None` if something has changed.
     fn serve_heads(&mut self, id: HostId, now: Timestamp) -> Option<Timestamp> {
         let (mut due, mut is_crowded) = (Timestamp::MAX, false);
-        for ticket in self.wiring.waiting.heads(id) {
+        for ticket in self.waiting.heads(id) {
             match self.serve_caller(id, ticket, now) {
                 Progress::Answered(answer) => {
-                    self.wiring.waiting.stop_waiting_for_room(id);
-                    self.wiring.waiting.answer(id, ticket, answer);
-                    self.hosts.refile(id, &mut self.wiring, now);
-                    self.wiring.waiting.look_at(id, now);
+                    self.waiting.stop_waiting_for_room(id);
+                    self.waiting.answer(id, ticket, answer);
+                    self.refile(id, now);
+                    self.waiting.look_at(id, now);
                     return None;
                 }
                 Progress::Changed => {
-                    self.wiring.waiting.look_at(id, now);
+                    self.waiting.look_at(id, now);
                     return None;
                 }
                 Progress::Crowded => is_crowded = true,
@@ -143,11 +143,11 @@ impl Scheduler {
             }
         }
         if !is_crowded {
-            self.wiring.waiting.stop_waiting_for_room(id);
+            self.waiting.stop_waiting_for_room(id);
             return Some(due);
         }
-        if self.wiring.waiting.wait_for_room(id, now) + WHILE_CROWDED <= now {
-            self.wiring.dispatch.take_kept_request(id, now);
+        if self.waiting.wait_for_room(id, now) + WHILE_CROWDED <= now {
+            self.dispatch.take_kept_request(id, now);
         }
         Some(due.min(now + WHILE_CROWDED))
     }
@@ -169,12 +169,12 @@ impl Scheduler {
         if opens_at > now {
             return Progress::NotBefore(opens_at);
         }
-        if !self.wiring.dispatch.has_room_for(id, now) {
+        if !self.dispatch.has_room_for(id, now) {
             return Progress::Crowded;
         }
         match self.grant_step(id, ticket, step, now) {
             Some(grant) => Progress::Answered(Answer::Granted(Box::new(grant))),
-            None if self.wiring.dispatch.is_engaged(id) => Progress::Changed,
+            None if self.dispatch.is_engaged(id) => Progress::Changed,
             // The rate cap or the host's own limiter has had the last word.
             None if self.opening_for_turns(id, now) > now => {
                 Progress::NotBefore(self.opening_for_turns(id, now))
@@ -186,32 +186,32 @@ impl Scheduler {
     /// The earliest that the pace, the rate cap and the host's queue let a turn go.
     fn opening_for_turns(&self, id: HostId, now: Timestamp) -> Timestamp {
         let host = self.hosts.get(id);
-        let queue_may_go = self.wiring.waiting.is_asked_for_leases()
-            && self.hosts.plan(id, &self.wiring.dispatch, now).step.is_some();
+        let queue_may_go =
+            self.waiting.is_asked_for_leases() && self.hosts.plan(id, &self.dispatch, now).step.is_some();
         let left_to_queue = if queue_may_go { turn::left_to_queue_until(host) } else { Timestamp::ZERO };
-        host.turn().max(left_to_queue).max(self.wiring.dispatch.rate_closed_until())
+        host.turn().max(left_to_queue).max(self.dispatch.rate_closed_until())
     }
 
     fn grant_step(&mut self, id: HostId, ticket: Ticket, step: Step, now: Timestamp) -> Option<Grant> {
-        let question = &self.wiring.waiting.get(id, ticket)?.question;
+        let question = &self.waiting.get(id, ticket)?.question;
         let (url, lease_time) = (question.address.url(), question.lease_time);
         match step {
             Step::Fetch(fetch) => {
                 let grant = self.round(now).for_a_turn(lease_time).fetch(id, fetch)?;
-                self.wiring.waiting.note_robots_request(id, now);
+                self.waiting.note_robots_request(id, now);
                 Some(grant)
             }
             Step::Page { rules, cost } => {
                 let rules = self.rules.get(rules)?.clone();
-                self.round(now).for_a_turn(lease_time).grant_turn(id, &url, rules, cost)
+                self.round(now).for_a_turn(lease_time).grant_turn(id, url, rules, cost)
             }
         }
     }
 
     fn step_to_hop(&mut self, id: HostId, ticket: Ticket, now: Timestamp) -> Result<Step, Progress> {
         let Some(lane) = turn::first_hop(self.hosts.get(id)) else {
-            let asked_at = self.wiring.waiting.get(id, ticket).map_or(now, |waiter| waiter.asked_at);
-            let may_come = self.wiring.ownership.is_shared() && now < asked_at + HOP_TRAVELS;
+            let asked_at = self.waiting.get(id, ticket).map_or(now, |waiter| waiter.asked_at);
+            let may_come = self.ownership.is_shared() && now < asked_at + HOP_TRAVELS;
             return Err(if may_come {
                 Progress::NotBefore(asked_at + HOP_TRAVELS)
             } else {
@@ -220,11 +220,11 @@ impl Scheduler {
         };
         let host = self.hosts.get(id);
         match hops::shortcut(host, self.hosts.settings(), lane, now) {
-            None if host.queue().front(lane).is_none() => self.round(now).load(id, Wanted::Front(lane)),
+            None if host.queue().front(lane).is_none() => self.load(id, Wanted::Front(lane), now),
             None => return Ok(Step::Fetch(Fetch::Hop(lane))),
             Some(Shortcut::Onward) if host.turn() > now => return Err(Progress::NotBefore(host.turn())),
             Some(Shortcut::Copy(digest)) if digest != NO_RULES => {
-                self.round(now).load(id, Wanted::Copy(lane, digest))
+                self.load(id, Wanted::Copy(lane, digest), now)
             }
             Some(_) => _ = self.bypass_hop(id, lane, &[], now),
         }
@@ -232,18 +232,17 @@ impl Scheduler {
     }
 
     fn readiness(&self, id: HostId, ticket: Ticket, now: Timestamp) -> Option<Readiness> {
-        let (host, waiter) = (self.hosts.get(id), self.wiring.waiting.get(id, ticket)?);
+        let (host, waiter) = (self.hosts.get(id), self.waiting.get(id, ticket)?);
         let quiet_since = waiter.asked_at.min(host.pace().record().last_end);
         let waited = Waited {
             since: waiter.question.since,
-            for_redirect_since: quiet_since.max(self.wiring.waiting.robots_asked_at(id)),
+            for_redirect_since: quiet_since.max(self.waiting.robots_asked_at(id)),
         };
         Some(Readiness::of(host, ticket.origin, self.settings(), waited, now))
     }
 
     fn step_to_page(&mut self, id: HostId, ticket: Ticket, now: Timestamp) -> Result<Step, Progress> {
-        let (Some(readiness), Some(waiter)) =
-            (self.readiness(id, ticket, now), self.wiring.waiting.get(id, ticket))
+        let (Some(readiness), Some(waiter)) = (self.readiness(id, ticket, now), self.waiting.get(id, ticket))
         else {
             return Err(Progress::Changed);
         };
@@ -279,10 +278,9 @@ impl Scheduler {
         digest: Digest,
         now: Timestamp,
     ) -> Result<Step, Progress> {
-        let (Some(rules), Some(waiter)) =
-            (self.rules.get(digest).cloned(), self.wiring.waiting.get(id, ticket))
+        let (Some(rules), Some(waiter)) = (self.rules.get(digest).cloned(), self.waiting.get(id, ticket))
         else {
-            self.round(now).load(id, Wanted::Rules(ticket.origin, digest));
+            self.load(id, Wanted::Rules(ticket.origin, digest), now);
             return Err(Progress::Changed);
         };
         let verdict = rules.check(waiter.question.address.path());
@@ -305,33 +303,33 @@ impl Scheduler {
             && self.rules.get(digest).is_some()
             && let Err(Progress::Answered(answer)) = self.judge_turn(id, ticket, digest, now)
         {
-            self.wiring.waiting.answer(id, ticket, answer);
+            self.waiting.answer(id, ticket, answer);
         }
     }
 
     /// Turns away those whose deadlines have come, or will before the host's rest or pause ends. Returns the next deadline.
     fn reject_the_overdue(&mut self, id: HostId, now: Timestamp) -> Timestamp {
-        let is_leased = self.wiring.dispatch.place(id) == Place::Leased;
+        let is_leased = self.dispatch.place(id) == Place::Leased;
         let host = self.hosts.get(id);
         let opens_at = if is_leased { now } else { host.turn().max(now) };
-        while let Some((deadline, ticket)) = self.wiring.waiting.first_deadline(id) {
+        while let Some((deadline, ticket)) = self.waiting.first_deadline(id) {
             if deadline > now && deadline >= opens_at {
                 return deadline;
             }
-            let hold = self.hosts.outlook(id, &self.wiring.dispatch, now).hold.filter(|_| opens_at > now);
+            let hold = self.hosts.outlook(id, &self.dispatch, now).hold.filter(|_| opens_at > now);
             let wait = if opens_at > now { time_until(opens_at, now) } else { host.delay(self.settings()).0 };
-            self.wiring.waiting.answer(id, ticket, later(hold, wait));
+            self.waiting.answer(id, ticket, later(hold, wait));
         }
         // It may have been keeping a place at its address for them.
-        self.hosts.refile(id, &mut self.wiring, now);
+        self.refile(id, now);
         Timestamp::MAX
     }
 
     // Between nodes.
 
     pub(crate) fn send_letter(&mut self, partition: Partition, letter: &Letter) {
-        self.wiring.journal.send(partition, &Message::Turn(&encode(letter)));
-        self.wiring.journal.hurry();
+        self.journal.send(partition, &Message::Turn(&encode(letter)));
+        self.journal.hurry();
     }
 
     pub(crate) fn has_letters(&self) -> bool {
@@ -353,7 +351,7 @@ impl Scheduler {
     pub(crate) fn end_loan(&mut self, name: &str, lease: LeaseId, now: Timestamp) {
         let Some(id) = self.hosts.find(name) else { return };
         let has_another_lease =
-            self.wiring.dispatch.place(id) == Place::Leased && self.leases().get(lease).is_none();
+            self.dispatch.place(id) == Place::Leased && self.leases().get(lease).is_none();
         if !has_another_lease {
             self.edit(id, now, turn::end_loan);
         }

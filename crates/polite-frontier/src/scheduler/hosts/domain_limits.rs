@@ -47,7 +47,7 @@ pub(super) fn of_new_hosts(domain: &Domain, settings: &Settings) -> Option<Hold>
 }
 
 /// Whether a request counts towards a limit that the domain's requests in flight could reach by themselves.
-pub(super) fn may_be_passed(host: &Host, fetch: Fetch, domain: &Domain, settings: &Settings) -> bool {
+pub(crate) fn may_be_passed(host: &Host, fetch: Fetch, domain: &Domain, settings: &Settings) -> bool {
     let counts = match fetch {
         _ if !are_set(settings) => false,
         Fetch::Page(lane, _) => matches!(lane.kind, Kind::Ready(_)),

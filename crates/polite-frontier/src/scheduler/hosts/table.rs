@@ -1,11 +1,10 @@
-//! The hosts in memory. [`HostTable::edit`] journals a host's changes and files it anew on the way out.
+//! The hosts in memory, and what they take of it. [`HostTable::edit`] journals their changes.
 
 mod adoption;
 mod figures;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use robots_policy::Timestamp;
 
@@ -16,35 +15,27 @@ use super::mark_budget::MarkBudget;
 use crate::error::Error;
 use crate::format::current::{LaneKey, Tally};
 use crate::format::key::Partition;
-use crate::scheduler::dispatch::seat::Precedence;
-use crate::scheduler::dispatch::turns::{Dispatch, Filing, Need, Used};
+use crate::scheduler::dispatch::turns::{Dispatch, Used};
 use crate::scheduler::exclusion::Exclusion;
 use crate::scheduler::host::edit::{Edit, Environment, Outputs, Scratch};
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::lane::Usage;
-use crate::scheduler::host::plan::{Plan, Step};
+use crate::scheduler::host::plan::Plan;
 use crate::scheduler::host::state::Host;
-use crate::scheduler::journal::Journal;
+use crate::scheduler::journal::{Journal, Waiters};
 use crate::scheduler::limiter::LimiterClock;
 use crate::scheduler::notices::queues::NoticeQueues;
-use crate::scheduler::partition::ownership::Ownership;
 use crate::scheduler::reads::SPARED;
 use crate::scheduler::report::Hold;
 use crate::scheduler::settings::Settings;
-use crate::scheduler::turns::waiting::WaitingTurns;
 use crate::seen::{Slice, Slot};
 use crate::url::blocklist::Blocklist;
 
-/// A host looks again after this time if its domain's requests in flight may use up a limit.
-const UNTIL_IN_FLIGHT_ENDS: Duration = Duration::from_millis(250);
-
-/// The parts that must hear of a change to a host.
-pub(crate) struct Wiring {
-    pub(crate) journal: Journal,
-    pub(crate) dispatch: Dispatch,
-    pub(crate) ownership: Ownership,
-    pub(crate) notices: NoticeQueues,
-    pub(crate) waiting: WaitingTurns,
+/// What a change to a host means for its place and its domain.
+#[must_use = "the host must be filed anew"]
+pub(crate) struct Aftermath {
+    pub(crate) used_before: Used,
+    pub(crate) is_plan_changed: bool,
 }
 
 pub(crate) struct HostTable {
@@ -143,57 +134,50 @@ impl HostTable {
         self.hosts.of_partition(partition)
     }
 
-    /// Changes a host. Afterwards the change is in the journal, and the host is where its plan says.
+    pub(crate) fn used_by(&self, id: HostId) -> Used {
+        used_by(&self.hosts[id])
+    }
+
+    /// Changes a host, and puts the change in the journal.
     pub(crate) fn edit<T>(
         &mut self,
         id: HostId,
-        wiring: &mut Wiring,
+        journal: &mut Journal,
+        notices: &mut NoticeQueues,
         now: Timestamp,
         change: impl FnOnce(&mut Edit<'_>) -> T,
-    ) -> T {
+    ) -> (T, Aftermath) {
         let host = &mut self.hosts[id];
         let (tally_before, used_before) = (*host.queue().tally(), used_by(host));
-        let outputs = Outputs {
-            journal: &mut wiring.journal,
-            notices: &mut wiring.notices,
-            usage: &mut self.usage,
-            scratch: &mut self.scratch,
-        };
+        let outputs = Outputs { journal, notices, usage: &mut self.usage, scratch: &mut self.scratch };
         let mut edit = Edit::begin(id, host, &self.environment, outputs, now);
         let result = change(&mut edit);
         let is_plan_changed = edit.end();
         self.census.count(id, &tally_before, host.queue().tally());
-        let used = used_by(host);
-        if used != used_before {
-            self.count_use(id, used_before, used, wiring, now);
-        }
-        if is_plan_changed {
-            self.refile(id, wiring, now);
-        }
-        result
+        (result, Aftermath { used_before, is_plan_changed })
     }
 
-    /// Tells the host's domain what it has used, and the domain's other hosts if that bears on them.
-    fn count_use(&mut self, id: HostId, before: Used, after: Used, wiring: &mut Wiring, now: Timestamp) {
-        let limit_before = domain_limits::of_new_hosts(wiring.dispatch.domain(id), self.settings());
-        wiring.dispatch.count_use(id, before, after);
-        let domain = wiring.dispatch.domain(id);
+    /// Tells a host's domain what it has used. Returns whether that has lifted a limit from the domain's other hosts.
+    /// A limit that is reached needs no telling, since each of them finds it at its next turn.
+    pub(crate) fn count_use(
+        &mut self,
+        id: HostId,
+        before: Used,
+        after: Used,
+        dispatch: &mut Dispatch,
+    ) -> bool {
+        let limit_before = domain_limits::of_new_hosts(dispatch.domain(id), self.settings());
+        dispatch.count_use(id, before, after);
+        let domain = dispatch.domain(id);
         if after.pages > before.pages {
-            let (all_domains, all_pages) = wiring.dispatch.all_domains();
+            let (all_domains, all_pages) = dispatch.all_domains();
             self.warnings.check_pages(self.hosts[id].name(), domain, all_domains, all_pages);
         }
         if domain.hosts == 1 || domain_limits::of_new_hosts(domain, self.settings()) == limit_before {
-            return;
+            return false;
         }
         self.census.outdate_all();
-        // A limit that is reached is found at each host's next turn. One that is lifted must be told of.
-        if after.pages < before.pages || before.is_contacted && !after.is_contacted {
-            for &other in self.of_partition(self.hosts[id].partition()) {
-                if other != id && wiring.dispatch.domain_id(other) == wiring.dispatch.domain_id(id) {
-                    self.refile(other, wiring, now);
-                }
-            }
-        }
+        after.pages < before.pages || before.is_contacted && !after.is_contacted
     }
 
     fn domain_limit(&self, id: HostId, dispatch: &Dispatch) -> Option<Hold> {
@@ -202,49 +186,6 @@ impl HostTable {
 
     pub(crate) fn plan(&self, id: HostId, dispatch: &Dispatch, now: Timestamp) -> Plan {
         Plan::of(&self.hosts[id], self.settings(), self.domain_limit(id, dispatch), now)
-    }
-
-    /// What a host asks for, and the step that it would take.
-    pub(crate) fn assess(&self, id: HostId, wiring: &Wiring, now: Timestamp) -> (Need, Plan) {
-        let (host, plan) = (&self.hosts[id], self.plan(id, &wiring.dispatch, now));
-        let need = match plan.step {
-            _ if !wiring.ownership.may_serve(host.partition()) => Need::Nothing,
-            _ if host.is_ahead_of_store() => Need::Commit,
-            Some(Step::Sweep(_) | Step::Sort | Step::Screen(..) | Step::Shortcut(_)) => Need::Sorting,
-            Some(Step::Fetch(fetch))
-                if domain_limits::may_be_passed(host, fetch, wiring.dispatch.domain(id), self.settings()) =>
-            {
-                Need::Time(now + UNTIL_IN_FLIGHT_ENDS)
-            }
-            Some(Step::Fetch(_)) if plan.is_follow_up => Need::Request(Precedence::FollowUp),
-            Some(Step::Fetch(_)) => Need::Request(Precedence::Priority(plan.priority)),
-            None if plan.wake_at == Timestamp::MAX => Need::Nothing,
-            None => Need::Time(plan.wake_at),
-        };
-        (need, plan)
-    }
-
-    /// Puts a host where its plan says, unless it waits for a reply, a read or a look-up.
-    pub(crate) fn refile(&self, id: HostId, wiring: &mut Wiring, now: Timestamp) {
-        if !wiring.dispatch.is_engaged(id) {
-            self.disengage(id, wiring, now);
-        }
-    }
-
-    /// Ends a host's wait for a reply, a read or a look-up, and puts it where its plan says.
-    pub(crate) fn disengage(&self, id: HostId, wiring: &mut Wiring, now: Timestamp) {
-        wiring.waiting.note_change(id);
-        let (need, plan) = self.assess(id, wiring, now);
-        if matches!(need, Need::Commit) {
-            wiring.journal.hurry();
-        }
-        let is_awaited =
-            plan.awaited_at < Timestamp::MAX && plan.awaited_at <= now + self.settings().max_wait;
-        wiring.dispatch.file(
-            id,
-            Filing { need, health: self.hosts[id].pace().record().health, is_awaited },
-            now,
-        );
     }
 
     pub(crate) fn insert(&mut self, host: Host, dispatch: &mut Dispatch) -> HostId {
@@ -263,38 +204,34 @@ impl HostTable {
         self.warnings.check_hosts(self.hosts[id].name(), dispatch.domain(id), self.hosts.len());
     }
 
-    /// Removes a host with nothing in flight from memory, as its whole domain leaves.
-    pub(crate) fn evict(&mut self, id: HostId, wiring: &mut Wiring, now: Timestamp) {
-        wiring.dispatch.count_use(id, used_by(&self.hosts[id]), Used::default());
-        self.vacate(id, wiring, now);
-    }
-
-    /// Removes a host that has been forgotten, which may lift a limit from its domain's other hosts.
-    pub(crate) fn remove(&mut self, id: HostId, wiring: &mut Wiring, now: Timestamp) {
-        self.count_use(id, used_by(&self.hosts[id]), Used::default(), wiring, now);
-        self.vacate(id, wiring, now);
-    }
-
-    fn vacate(&mut self, id: HostId, wiring: &mut Wiring, now: Timestamp) {
+    /// Removes a host with nothing in flight. Its number is used again once the next commit is saved.
+    pub(crate) fn remove(
+        &mut self,
+        id: HostId,
+        dispatch: &mut Dispatch,
+        journal: &mut Journal,
+        now: Timestamp,
+    ) {
         let host = self.hosts.vacate(id);
         self.census.count(id, host.queue().tally(), &Tally::default());
         host.discard(&mut self.usage);
-        wiring.dispatch.remove_host(id, now);
-        wiring.journal.note_vacated(id);
+        dispatch.remove_host(id, now);
+        journal.note_vacated(id);
     }
 
-    /// Lets the hosts go on that waited for the commit last cut.
-    pub(crate) fn confirm_commit(&mut self, wiring: &mut Wiring, now: Timestamp) {
-        let waiters = wiring.journal.confirm();
+    /// For a commit that is saved. Returns the hosts that were held back for it.
+    pub(crate) fn confirm_commit(&mut self, waiters: Waiters) -> Vec<HostId> {
+        let mut released = Vec::new();
         for (id, outcomes) in waiters.outcomes {
             let host = &mut self.hosts[id];
             let was_held = host.is_ahead_of_store();
             host.count_saved(outcomes);
             if was_held && !host.is_ahead_of_store() {
-                self.refile(id, wiring, now);
+                released.push(id);
             }
         }
         self.hosts.recycle(waiters.vacated);
+        released
     }
 
     /// Moves a host's changes into records of its own. Returns whether it had any.
@@ -361,27 +298,12 @@ impl HostTable {
     }
 
     #[cfg(test)]
-    pub(crate) fn check_invariants(&self, wiring: &Wiring, now: Timestamp) {
-        use crate::scheduler::dispatch::seat::Place;
-
-        let (mut usage, dispatch) = (Usage::default(), &wiring.dispatch);
-        for (id, host) in self.hosts.iter() {
-            usage.add(host.check_invariants());
-            let (place, (need, _)) = (dispatch.place(id), self.assess(id, wiring, now));
-            assert_eq!(host.pace().record().is_in_flight, place == Place::Leased, "{}", host.name());
-            let is_stranded = match place {
-                Place::Idle => !matches!(need, Need::Nothing),
-                Place::Saving => !host.is_ahead_of_store(),
-                _ => false,
-            };
-            assert!(!is_stranded, "{} is {place:?}, and needs {need:?}", host.name());
-        }
+    pub(crate) fn check_invariants(&self, dispatch: &Dispatch, now: Timestamp) {
+        let (mut usage, hosts) = (Usage::default(), || self.hosts.iter());
+        hosts().for_each(|(_, host)| usage.add(host.check_invariants()));
         assert_eq!(usage, self.usage);
-        let hosts = || self.hosts.iter();
         let tallies = hosts().map(|(_, host)| host.queue().tally());
         self.census.check_invariants(tallies, now, |ids| self.work_out_block(ids, dispatch, now));
         dispatch.check_invariants(hosts().map(|(id, host)| (id, used_by(host))));
-        wiring.journal.check_invariants(hosts().filter(|(_, host)| host.is_dirty()).map(|(id, _)| id));
-        wiring.ownership.check_invariants(hosts().map(|(_, host)| host.partition()));
     }
 }

@@ -15,24 +15,17 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use hashbrown::HashMap;
 use robots_policy::Timestamp;
 
-use super::pins::Pins;
-use super::table::{ColdTable, Leaving};
-use super::working_set::WorkingSet;
+use super::table::ColdTable;
 use crate::format::key::{PARTITIONS, Partition};
-use crate::scheduler::dispatch::turns::Dispatch;
-use crate::scheduler::host::id::HostId;
-use crate::scheduler::hosts::table::{HostTable, Wiring};
+use crate::scheduler::hosts::table::HostTable;
 use crate::scheduler::journal::Journal;
 use crate::scheduler::journal::checkpoint;
 use crate::scheduler::settings::BYTES_PER_HOST;
 
-/// About so many hosts are looked at for one commit, which holds the lock meanwhile.
-const HOSTS_AT_ONCE: usize = 2048;
-/// One commit writes about so many bytes of the hosts that leave. It holds several copies of them.
-const BYTES_AT_ONCE: usize = 4 << 20;
+/// Fewer hosts are quickly written, however few URLs each has.
+const FEW_HOSTS: usize = 2048;
 /// The next search waits this long for each host that was looked at in vain.
 const WAIT_FOR_EACH_STAYING: Duration = Duration::from_micros(5);
 /// A crawl with more hosts in memory hands them over as cold ones, so that nobody has to read them all.
@@ -47,19 +40,13 @@ const WORTHWHILE_CHUNK: usize = 4 << 10;
 
 /// Which hosts are to leave.
 #[derive(Clone, Copy, PartialEq)]
-enum Pressure {
+pub(crate) enum Pressure {
     /// Those with nothing to do soon.
     Mild,
     /// Busy ones too.
     Severe,
     /// All, since the crawl is closing.
     Closing,
-}
-
-/// The hosts in memory of one partition, parted.
-pub(crate) struct Departure {
-    pub(crate) leaving: Vec<HostId>,
-    pub(crate) staying: Vec<HostId>,
 }
 
 pub(crate) struct Evictor {
@@ -89,23 +76,9 @@ impl Default for Evictor {
     }
 }
 
-fn is_too_large(hosts: &HostTable, partition: Partition) -> bool {
+/// Whether a partition stays in memory while the crawl runs.
+pub(crate) fn is_too_large(hosts: &HostTable, partition: Partition) -> bool {
     hosts.of_partition(partition).len() > MANY_HOSTS.max(hosts.settings().memory.hosts / BYTES_PER_HOST / 4)
-}
-
-/// Whether a partition may have cold hosts while the crawl runs.
-pub(crate) fn may_leave(hosts: &HostTable, pins: &Pins, partition: Partition) -> bool {
-    !pins.holds(partition) && !is_too_large(hosts, partition)
-}
-
-/// Whether the next commit will make busy hosts leave.
-pub(crate) fn is_short_of_room(
-    hosts: &HostTable,
-    cold: &ColdTable,
-    working_set: &WorkingSet,
-    dispatch: &Dispatch,
-) -> bool {
-    excess(hosts, cold, 8) > 0 || working_set.has_too_many_busy(hosts.len(), dispatch)
 }
 
 /// The bytes that hosts and marks take, and the most that they may. Notes may take three quarters of the hosts' share.
@@ -123,7 +96,7 @@ pub(crate) fn spill_marks(hosts: &mut HostTable, cold: &mut ColdTable) {
 }
 
 /// How many bytes hosts are over `eighths` eighths of their budget.
-fn excess(hosts: &HostTable, cold: &ColdTable, eighths: usize) -> usize {
+pub(crate) fn excess(hosts: &HostTable, cold: &ColdTable, eighths: usize) -> usize {
     let (used, budget) = memory_use(hosts, cold);
     let excess = used.saturating_sub(budget / 8 * eighths);
     if excess == 0 || hosts.len() <= MANY_HOSTS {
@@ -134,8 +107,8 @@ fn excess(hosts: &HostTable, cold: &ColdTable, eighths: usize) -> usize {
 }
 
 /// Whether hosts are about to be written with a few URLs each, which an inbox would write in large chunks.
-fn are_queues_spread_thin(hosts: &HostTable, cold: &ColdTable, journal: &Journal) -> bool {
-    hosts.len() > HOSTS_AT_ONCE
+pub(crate) fn are_queues_spread_thin(hosts: &HostTable, cold: &ColdTable, journal: &Journal) -> bool {
+    hosts.len() > FEW_HOSTS
         && hosts.usage().tails() < hosts.len() * WORTHWHILE_CHUNK
         && checkpoint::are_hosts_due(hosts, cold, journal)
 }
@@ -178,46 +151,13 @@ impl Evictor {
         self.is_closing
     }
 
-    /// Evicts some hosts, if that is called for. The commit must then be cut, with no other change between.
-    /// Returns by how many bytes they are still over their budget, if more evictions would help.
-    pub(crate) fn run(
-        &mut self,
-        hosts: &mut HostTable,
-        cold: &mut ColdTable,
-        pins: &Pins,
-        working_set: &WorkingSet,
-        wiring: &mut Wiring,
-        now: Timestamp,
-    ) -> usize {
-        let (mut looked_at, mut evicted, mut room) = (0, 0, BYTES_AT_ONCE);
-        for _ in 0..PARTITIONS {
-            let Some((partition, pressure)) = self.next(hosts, cold, working_set, wiring, now) else { break };
-            if pins.holds(partition) || pressure != Pressure::Closing && is_too_large(hosts, partition) {
-                continue;
-            }
-            if pressure == Pressure::Closing {
-                cold.drop_sieve(partition);
-            }
-            looked_at += hosts.of_partition(partition).len();
-            let departure = choose(hosts, wiring, partition, pressure, &mut room, now);
-            evicted += departure.leaving.len();
-            evict(hosts, cold, wiring, departure, now);
-            if room == 0 {
-                self.go_back(pressure);
-                return excess(hosts, cold, 8);
-            }
-            if looked_at >= HOSTS_AT_ONCE {
-                break;
-            }
-        }
-        if looked_at > 0 {
-            self.next_search = now + WAIT_FOR_EACH_STAYING * (looked_at - evicted) as u32;
-        }
-        if evicted > 0 { excess(hosts, cold, 8) } else { 0 }
+    /// For a search that has looked at so many hosts that could not leave.
+    pub(crate) fn end_search(&mut self, staying: usize, now: Timestamp) {
+        self.next_search = now + WAIT_FOR_EACH_STAYING * staying as u32;
     }
 
     /// Has the next search begin with the partition that was just looked at, since more of its hosts should leave.
-    fn go_back(&mut self, pressure: Pressure) {
+    pub(crate) fn go_back(&mut self, pressure: Pressure) {
         match pressure {
             Pressure::Closing => self.hand -= 1,
             Pressure::Severe => self.by_age.rotate_right(1),
@@ -225,12 +165,14 @@ impl Evictor {
         }
     }
 
-    fn next(
+    pub(crate) fn is_only_adding(&self) -> bool {
+        self.is_only_adding
+    }
+
+    /// The partition to look at next, given the pressure that memory is under, and which of its hosts are to leave.
+    pub(crate) fn next(
         &mut self,
-        hosts: &HostTable,
-        cold: &ColdTable,
-        working_set: &WorkingSet,
-        wiring: &Wiring,
+        pressure: Option<Pressure>,
         now: Timestamp,
     ) -> Option<(Partition, Pressure)> {
         let at_hand = Partition(self.hand as u16);
@@ -242,81 +184,12 @@ impl Evictor {
         if now < self.next_search {
             return None;
         }
-        let is_severe = is_short_of_room(hosts, cold, working_set, &wiring.dispatch)
-            || self.is_only_adding && are_queues_spread_thin(hosts, cold, &wiring.journal);
-        if !is_severe {
-            if excess(hosts, cold, 7) == 0 && !working_set.has_too_many(hosts.len()) {
-                return None;
-            }
+        if pressure? == Pressure::Mild {
             self.hand = (self.hand + 1) % PARTITIONS;
             return Some((at_hand, Pressure::Mild));
         }
         self.by_age.rotate_left(1);
         let oldest = *self.by_age.back()?;
         Some((oldest, if self.spared.contains(&oldest) { Pressure::Mild } else { Pressure::Severe }))
-    }
-}
-
-/// Parts a partition's hosts into those that leave and those that stay. The URLs that those which leave have yet to write
-/// are taken from `room`, and no further domain leaves once that is used up.
-fn choose(
-    hosts: &HostTable,
-    wiring: &Wiring,
-    partition: Partition,
-    pressure: Pressure,
-    room: &mut usize,
-    now: Timestamp,
-) -> Departure {
-    let (dispatch, ids) = (&wiring.dispatch, hosts.of_partition(partition));
-    let must_stay = |&id: &HostId| {
-        let (host, is_busy) = (hosts.get(id), dispatch.has_work_soon(id, now));
-        let is_awaited_here = dispatch.leases().has_late_request(id)
-            || host.has_notice_out()
-            || host.has_unsettled_pages()
-            || wiring.waiting.has_any_at(id);
-        let is_worth_keeping = host.seen().is_large(hosts.settings().memory.marks_of_a_small_host)
-            || (is_busy || host.awaits_a_hop()) && host.has_unused_copy();
-        dispatch.is_engaged(id)
-            || host.is_damaged()
-            || match pressure {
-                Pressure::Mild => is_awaited_here || is_worth_keeping || is_busy,
-                Pressure::Severe => is_awaited_here || is_worth_keeping,
-                Pressure::Closing => false,
-            }
-    };
-    let staying = ids.iter().filter(|id| must_stay(id));
-    let mut leaves: HashMap<_, bool> = staying.map(|&id| (dispatch.domain_id(id), false)).collect();
-    let (leaving, staying) = ids.iter().partition(|&&id| {
-        let is_leaving = *leaves.entry(dispatch.domain_id(id)).or_insert(*room > 0);
-        if is_leaving {
-            *room =
-                room.saturating_sub(hosts.get(id).queue().lanes().iter().map(|lane| lane.tail().len()).sum());
-        }
-        is_leaving
-    });
-    Departure { leaving, staying }
-}
-
-/// Makes hosts cold. The commit must then be cut, with no other change between.
-pub(crate) fn evict(
-    hosts: &mut HostTable,
-    cold: &mut ColdTable,
-    wiring: &mut Wiring,
-    Departure { leaving, staying }: Departure,
-    now: Timestamp,
-) {
-    let Some(partition) = leaving.first().map(|&id| hosts.get(id).partition()) else { return };
-    let describe = |&id: &HostId| Leaving {
-        host: hosts.get(id),
-        plan: hosts.plan(id, &wiring.dispatch, now),
-        outlook: hosts.outlook(id, &wiring.dispatch, now),
-    };
-    let in_memory = staying.iter().map(|&id| hosts.get(id).name().to_owned()).collect();
-    cold.open_inbox(partition, in_memory, &wiring.journal, hosts.settings());
-    let clock = cold.take_on(partition, leaving.iter().map(describe), hosts.environment(), now);
-    for id in leaving {
-        hosts.put_on_clock(id, clock);
-        hosts.checkpoint(id, &mut wiring.journal);
-        hosts.evict(id, wiring, now);
     }
 }

@@ -47,10 +47,10 @@ struct Slot {
 }
 
 /// A host that is about to leave memory.
-pub(super) struct Leaving<'a> {
-    pub(super) host: &'a Host,
-    pub(super) plan: Plan,
-    pub(super) outlook: Outlook,
+pub(crate) struct Leaving<'a> {
+    pub(crate) host: &'a Host,
+    pub(crate) plan: Plan,
+    pub(crate) outlook: Outlook,
 }
 
 pub(crate) struct ColdTable {
@@ -147,7 +147,7 @@ impl ColdTable {
     }
 
     /// Counts hosts that are leaving a partition with an inbox. Returns the clock that their records must be on.
-    pub(super) fn take_on<'a>(
+    pub(crate) fn take_on<'a>(
         &mut self,
         partition: Partition,
         leaving: impl Iterator<Item = Leaving<'a>>,

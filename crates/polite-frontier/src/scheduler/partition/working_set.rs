@@ -142,13 +142,13 @@ impl WorkingSet {
     }
 
     /// Whether hosts should leave even if they have something to do.
-    pub(super) fn has_too_many_busy(&self, hosts: usize, dispatch: &Dispatch) -> bool {
+    pub(crate) fn has_too_many_busy(&self, hosts: usize, dispatch: &Dispatch) -> bool {
         hosts > self.size && !self.are_too_few(dispatch.busy())
             || self.has_too_many(hosts) && dispatch.busy() > 4 * self.enough_busy
     }
 
     /// Whether hosts should leave if they have nothing to do.
-    pub(super) fn has_too_many(&self, hosts: usize) -> bool {
+    pub(crate) fn has_too_many(&self, hosts: usize) -> bool {
         hosts > self.most_hosts
     }
 

@@ -8,13 +8,14 @@ use crate::clock::Reading;
 use crate::format::codec::frames;
 use crate::format::current::{Entry, Fate, Kind, LaneKey, NO_RULES};
 use crate::format::key::{Key, Partition};
+use crate::scheduler::dispatch::turns::Dispatch;
 use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::lane::Lane;
 use crate::scheduler::host::report::state_of;
 use crate::scheduler::host::sorting::EXCLUDED;
 use crate::scheduler::host::state::Host;
-use crate::scheduler::hosts::table::{HostTable, Wiring};
+use crate::scheduler::hosts::table::HostTable;
 use crate::scheduler::report::{Explanation, UrlState};
 use crate::seen::{ChunkHint, MarkKey, Slice, fingerprint};
 use crate::url::address::Address;
@@ -48,7 +49,7 @@ impl Lookup {
 
     pub(crate) fn new(
         hosts: &HostTable,
-        wiring: &Wiring,
+        dispatch: &Dispatch,
         agent: &Agent,
         address: &Address,
         time: Reading,
@@ -66,7 +67,7 @@ impl Lookup {
             verdict: None,
             robots_txt: None,
             origin: None,
-            host: id.map(|id| hosts.report(id, &wiring.dispatch, time)),
+            host: id.map(|id| hosts.report(id, dispatch, time)),
         };
         let mut lookup = Self {
             explanation,
@@ -82,7 +83,7 @@ impl Lookup {
             && let Some(origin) = hosts.get(id).find_origin(address.site)
         {
             lookup.look_at_origin(hosts.get(id), origin);
-            lookup.look_at_url(hosts, wiring, id, origin);
+            lookup.look_at_url(hosts, dispatch, id, origin);
         }
         lookup
     }
@@ -97,7 +98,7 @@ impl Lookup {
         }
     }
 
-    fn look_at_url(&mut self, hosts: &HostTable, wiring: &Wiring, id: HostId, origin: u8) {
+    fn look_at_url(&mut self, hosts: &HostTable, dispatch: &Dispatch, id: HostId, origin: u8) {
         let (host, path) = (hosts.get(id), self.address.path());
         let seed = hosts.environment().seed;
         let Some(mark) = host.mark_of(seed, origin, path) else {
@@ -111,8 +112,7 @@ impl Lookup {
             }
             _ => false,
         };
-        let is_leased =
-            || wiring.dispatch.leases().iter().any(|lease| lease.host == id && is_this_url(lease.fetch));
+        let is_leased = || dispatch.leases().iter().any(|lease| lease.host == id && is_this_url(lease.fetch));
         self.explanation.state = match mark.fate() {
             Some(Fate::Queued) if is_leased() => UrlState::Leased,
             fate => fate.map_or(UrlState::Folded, state_of),
