@@ -72,7 +72,7 @@ fn the_later_of_two_answers_for_one_robots_txt_binds() {
 /// In these a robots.txt redirects to a copy that is hours old, and its pages are wanted past the end of its day.
 #[test]
 fn a_copy_that_another_origin_shares_keeps_its_age() {
-    [992, 1020, 2804].into_iter().for_each(|seed| check(seed..seed + 1, 1));
+    [992, 1020, 2804, 6919].into_iter().for_each(|seed| check(seed..seed + 1, 1));
 }
 
 /// In this a page is left unsettled, is queued again and then fails a try.

@@ -192,7 +192,7 @@ impl Scheduler {
             self.unsettled.insert(lease, id, page, now);
         }
         if let Some(answered) = robots_request {
-            answered.go_on(outcome, &mut |news| embargoes.extend(self.pass_on(news, now)));
+            answered.go_on(outcome, now, &mut |news| embargoes.extend(self.pass_on(news, now)));
         }
         self.disengage(id, now);
     }
@@ -208,7 +208,7 @@ impl Scheduler {
     ) -> Vec<CausedPause> {
         let mut embargoes = Vec::new();
         if let Some(hop) = self.edit(id, now, |edit| Bypassed::take(edit, lane)) {
-            hop.go_on(file, &mut |news| embargoes.extend(self.pass_on(news, now)));
+            hop.go_on(file, now, &mut |news| embargoes.extend(self.pass_on(news, now)));
         }
         embargoes
     }

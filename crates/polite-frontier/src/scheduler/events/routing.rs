@@ -111,7 +111,7 @@ impl Scheduler {
         }
         let admission = self.edit(id, now, |edit| intake::admit(edit, arrival));
         if let (Admission::Refused(_), Source::RobotsHop) = (admission, arrival.source) {
-            RobotsFetch::of_entry(&arrival.entry).give_up(&mut |news| _ = self.pass_on(news, now));
+            RobotsFetch::of_entry(&arrival.entry).give_up(now, &mut |news| _ = self.pass_on(news, now));
         }
         admission
     }
@@ -230,11 +230,8 @@ impl Scheduler {
                 self.add(arrival, now);
                 self.fail_hop_at_once(arrival, now).unwrap_or_default()
             }
-            News::Shared(robots_url, outcome, read_at) => {
-                self.conclude_robots(robots_url, outcome, read_at, now).into_iter().collect()
-            }
-            News::Ended(robots_url, outcome) => {
-                self.conclude_robots(robots_url, outcome, now, now).into_iter().collect()
+            News::Ended(robots_url, outcome, answered_at) => {
+                self.conclude_robots(robots_url, outcome, answered_at, now).into_iter().collect()
             }
         }
     }

@@ -24,18 +24,19 @@ pub(crate) const ROBOTS_TXT: &str = "/robots.txt";
 const DEAD_END: RobotsOutcome<'static> = RobotsOutcome::Copy { status: 404, file: &[], max_age: None };
 /// The shortest and the longest time for which any copy is fresh.
 const SHORTEST_LIFETIME: Duration = Duration::from_hours(1);
-pub(super) const LONGEST_LIFETIME: Duration = Duration::from_hours(24);
+const LONGEST_LIFETIME: Duration = Duration::from_hours(24);
 /// A copy of up to this age serves a hop, even if it has less than the shortest lifetime left.
 const JUST_READ: Duration = Duration::from_mins(30);
+
+/// The last line of a hop's data, if the fetch must end in a request.
+const NEEDS_A_NEW_COPY: &str = "\nnew";
 
 /// What a fetch has to tell a host, which may be any host of the crawl.
 pub(crate) enum News<'a> {
     /// The next hop is to be queued.
     Hop(&'a Arrival<'a>),
-    /// The fetch has ended for the robots.txt at this URL.
-    Ended(&'a str, RobotsOutcome<'a>),
-    /// The same, by another origin's copy, which was read at this time.
-    Shared(&'a str, RobotsOutcome<'a>, Timestamp),
+    /// The fetch has ended for the robots.txt at this URL, by an answer that came at this time.
+    Ended(&'a str, RobotsOutcome<'a>, Timestamp),
 }
 
 /// A robots.txt whose origin awaits the end of a fetch.
@@ -46,7 +47,11 @@ struct Awaited {
 }
 
 /// One run of requests. It stands for the robots.txt that it began at, and for each other one that it passes through.
-pub(crate) struct RobotsFetch(Vec<Awaited>);
+pub(crate) struct RobotsFetch {
+    awaited: Vec<Awaited>,
+    /// The first origin's last copy went stale before any page's turn, and so might one that another origin has read.
+    needs_a_new_copy: bool,
+}
 
 impl RobotsFetch {
     /// Reads a queued hop. Its data has the first URL, and then a line with the hops and the URL of each other.
@@ -58,46 +63,53 @@ impl RobotsFetch {
             let (hops, url) = line.split_once(' ')?;
             Some(Awaited { url: url.to_owned(), hops: hops.parse().ok()? })
         });
-        Self(first.into_iter().chain(others).collect())
+        Self { awaited: first.into_iter().chain(others).collect(), needs_a_new_copy: needs_a_new_copy(hop) }
     }
 
     /// The fetch as it stands when `hop`, the front of one of the host's lanes, is requested.
     pub(crate) fn at_hop(host: &Host, lane: LaneKey, hop: &Entry<'_>) -> Self {
         let mut fetch = Self::of_entry(hop);
         if is_for_own_file(host, lane, hop) {
-            fetch.0.push(Awaited { url: host.url(lane.origin, ROBOTS_TXT), hops: 0 });
+            fetch.awaited.push(Awaited { url: host.url(lane.origin, ROBOTS_TXT), hops: 0 });
         }
         fetch
     }
 
     pub(crate) fn into_urls(self) -> Vec<String> {
-        self.0.into_iter().map(|awaited| awaited.url).collect()
+        self.awaited.into_iter().map(|awaited| awaited.url).collect()
     }
 
     /// For a hop that cannot be queued.
-    pub(crate) fn give_up(self, tell: &mut dyn FnMut(News<'_>)) {
-        self.end(DEAD_END, tell);
+    pub(crate) fn give_up(self, now: Timestamp, tell: &mut dyn FnMut(News<'_>)) {
+        self.end(DEAD_END, now, tell);
     }
 
-    fn end(self, outcome: RobotsOutcome<'_>, tell: &mut dyn FnMut(News<'_>)) {
-        self.0.iter().for_each(|awaited| tell(News::Ended(&awaited.url, outcome)));
+    fn end(self, outcome: RobotsOutcome<'_>, answered_at: Timestamp, tell: &mut dyn FnMut(News<'_>)) {
+        self.awaited.iter().for_each(|awaited| tell(News::Ended(&awaited.url, outcome, answered_at)));
     }
 
     /// Has a host queue the fetch, in a lane of this origin.
     fn queue(&self, host: &str, site: Site, hop: Entry<'_>, tell: &mut dyn FnMut(News<'_>)) {
-        let Some((first, others)) = self.0.split_first() else { return };
+        let Some((first, others)) = self.awaited.split_first() else { return };
         let mut data = first.url.clone();
         others.iter().for_each(|other| _ = write!(data, "\n{} {}", other.hops, other.url));
+        if self.needs_a_new_copy {
+            data.push_str(NEEDS_A_NEW_COPY);
+        }
         let entry = Entry { hops: first.hops, data: data.as_bytes(), ..hop };
         tell(News::Hop(&Arrival::new(host, site, Source::RobotsHop, entry)));
     }
 
-    fn go_to(self, target: &Url, tell: &mut dyn FnMut(News<'_>)) {
-        let Ok(address) = Address::of(target) else { return self.give_up(tell) };
+    fn go_to(self, target: &Url, now: Timestamp, tell: &mut dyn FnMut(News<'_>)) {
+        let Ok(address) = Address::of(target) else { return self.give_up(now, tell) };
         let redirected = Some(Redirected { spelling: address.spelling_in(target), chain: &[] });
         let hop = Entry { path: address.path(), redirected, ..Entry::default() };
         self.queue(address.host(), address.site, hop, tell);
     }
+}
+
+fn needs_a_new_copy(hop: &Entry<'_>) -> bool {
+    hop.data.ends_with(NEEDS_A_NEW_COPY.as_bytes())
 }
 
 /// Whether a hop asks for its origin's own robots.txt, and so can be that origin's fetch too.
@@ -118,7 +130,8 @@ impl Answered {
     pub(crate) fn first_request(edit: &mut Edit<'_>, origin: u8, outcome: Outcome<'_>) -> Self {
         await_outcome(edit, origin, outcome);
         let own = Awaited { url: edit.host().url(origin, ROBOTS_TXT), hops: 0 };
-        Self::by(edit.host(), origin, RobotsFetch(vec![own]))
+        let needs_a_new_copy = edit.host().recent().unused_copy == Some(origin);
+        Self::by(edit.host(), origin, RobotsFetch { awaited: vec![own], needs_a_new_copy })
     }
 
     /// Takes a hop off the front of its lane.
@@ -138,15 +151,16 @@ impl Answered {
     }
 
     /// Ends the fetch or queues its next hop.
-    pub(crate) fn go_on(self, outcome: Outcome<'_>, tell: &mut dyn FnMut(News<'_>)) {
-        let (failure, mut onward) = (outcome.reply.failure(), RobotsFetch(Vec::new()));
-        for Awaited { url, hops } in self.fetch.0 {
+    pub(crate) fn go_on(self, outcome: Outcome<'_>, now: Timestamp, tell: &mut dyn FnMut(News<'_>)) {
+        let failure = outcome.reply.failure();
+        let mut onward = RobotsFetch { awaited: Vec::new(), ..self.fetch };
+        for Awaited { url, hops } in self.fetch.awaited {
             match outcome_of(outcome, failure.as_deref(), hops) {
-                Some(ended) => tell(News::Ended(&url, ended)),
-                None => onward.0.push(Awaited { url, hops: hops + 1 }),
+                Some(ended) => tell(News::Ended(&url, ended, now)),
+                None => onward.awaited.push(Awaited { url, hops: hops + 1 }),
             }
         }
-        let Some(target) = &outcome.reply.location else { return onward.give_up(tell) };
+        let Some(target) = &outcome.reply.location else { return onward.give_up(now, tell) };
         match Address::of(target) {
             Ok(address) if outcome.retry_after.is_some_and(|wait| !wait.is_zero()) => {
                 // It waits with the host that is paused. On its target it would hold up the hops of other sites.
@@ -154,7 +168,7 @@ impl Answered {
                     address.site.url(address.host(), &target[Position::BeforePath..Position::AfterQuery]);
                 onward.queue(&self.host, self.site, Entry { path: &url, ..Entry::default() }, tell);
             }
-            _ => onward.go_to(target, tell),
+            _ => onward.go_to(target, now, tell),
         }
     }
 }
@@ -220,6 +234,7 @@ pub(crate) fn shortcut(host: &Host, settings: &Settings, lane: LaneKey, now: Tim
         return None;
     }
     match origin.access {
+        Access::Known { .. } if needs_a_new_copy(&hop) => None,
         Access::Known { rules, .. } => {
             let (left, age) = (lifetime_left(host, lane, now), now - origin.read_at);
             let serves = left >= SHORTEST_LIFETIME || !left.is_zero() && age <= JUST_READ;
@@ -277,24 +292,23 @@ impl Bypassed {
     }
 
     /// `file` is the origin's copy, if that is what answers the hop.
-    pub(crate) fn go_on(self, file: &[u8], tell: &mut dyn FnMut(News<'_>)) {
+    pub(crate) fn go_on(self, file: &[u8], now: Timestamp, tell: &mut dyn FnMut(News<'_>)) {
         let Self { fetch, answer } = self;
         match answer {
             // The rules cannot be known, so nothing is allowed.
             KnownAnswer::Blocked => {
-                fetch.end(RobotsOutcome::Refused("its robots.txt redirects to a site on the blocklist"), tell)
+                fetch.end(RobotsOutcome::Refused("its robots.txt redirects to a site on the blocklist"), now, tell)
             }
             KnownAnswer::Copy { status, read_at, lifetime } => {
-                let outcome = RobotsOutcome::Copy { status, file, max_age: Some(lifetime) };
-                fetch.0.iter().for_each(|awaited| tell(News::Shared(&awaited.url, outcome, read_at)));
+                fetch.end(RobotsOutcome::Copy { status, file, max_age: Some(lifetime) }, read_at, tell)
             }
             KnownAnswer::Failure { status, fault, kind, wait } => {
                 let (fault, retry_after) = (fault.as_deref(), Some(wait));
-                fetch.end(RobotsOutcome::Failed { status, fault, kind, answered: true, retry_after }, tell);
+                fetch.end(RobotsOutcome::Failed { status, fault, kind, answered: true, retry_after }, now, tell);
             }
             KnownAnswer::Redirect(target) => match Url::parse(&target) {
-                Ok(target) => fetch.go_to(&target, tell),
-                Err(_) => fetch.give_up(tell),
+                Ok(target) => fetch.go_to(&target, now, tell),
+                Err(_) => fetch.give_up(now, tell),
             },
         }
     }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use robots_policy::{Access, Failure, Timestamp};
 
 use super::edit::Edit;
-use super::hops::LONGEST_LIFETIME;
 use super::lane::Lane;
 use crate::format::current::{Digest, FailureKind, Fate, Kind, NO_RULES, RobotsOutcome};
 use crate::scheduler::rules_cache::RulesCache;
@@ -45,9 +44,7 @@ pub(crate) fn conclude(
     }
     let previous_copy = origin.access.last_good().copied();
     let has_unused_copy = edit.host().recent().unused_copy == Some(index);
-    // If its last copy went stale unused and this one would too, no page would ever go. So this one counts as new.
-    let is_too_old = answered_at + LONGEST_LIFETIME < now + edit.host().delay(edit.settings()).0 + GRACE;
-    let read_at = if has_unused_copy && is_too_old { now } else { answered_at.min(now) };
+    let read_at = answered_at.min(now);
     (origin.awaits_hop, origin.read_at) = (false, read_at);
     let mut is_given_up = false;
     match outcome {
