@@ -25,6 +25,7 @@ mod replica;
 mod resolving;
 pub(crate) mod restore;
 mod retry;
+pub(crate) mod settings;
 pub(crate) mod shared;
 #[cfg(test)]
 mod tests;
@@ -36,7 +37,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-pub(crate) use resolving::Resolver;
+use settings::DriverSettings;
 use shared::Shared;
 
 use crate::clock::Wall;
@@ -76,20 +77,19 @@ impl Drop for Running {
 /// `seed` is used if the crawl is new.
 pub(crate) async fn start(
     settings: Settings,
-    resolver: Option<Resolver>,
-    blocklist_stamp: blocking::Stamp,
+    DriverSettings { resolver, takeover, has_new_purposes, blocklist_stamp }: DriverSettings,
     backend: Backend,
     wall: Wall,
     seed: u64,
 ) -> Result<(Arc<Shared>, BoxFuture<'static, ()>)> {
     let (shared, work) = match backend {
         Backend::Alone(store) => {
-            let shared = Arc::new(alone::open(settings, &store, wall, seed).await?);
+            let shared = Arc::new(alone::open(settings, has_new_purposes, &store, wall, seed).await?);
             (shared.clone(), async move { alone::run(&shared, &*store).await }.boxed())
         }
         Backend::Cluster(cluster) => {
             let shared = Arc::new(node::open(settings, cluster.clone(), wall, seed).await?);
-            (shared.clone(), async move { node::run(&shared, &*cluster).await }.boxed())
+            (shared.clone(), async move { node::run(&shared, &*cluster, takeover).await }.boxed())
         }
     };
     let running = Running(shared.clone());

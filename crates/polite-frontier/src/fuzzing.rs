@@ -32,8 +32,12 @@ fn schedule(bytes: &[u8], seal: impl Fn(&[u8]) -> Vec<u8>) {
     let read = |key: &Key, sealed: &Vec<u8>| unseal(key, sealed.clone()).unwrap_or_default();
 
     let (partition, settings) = (Partition::of("a"), Settings::new("a"));
-    let mut recovery =
-        Recovery::new(&settings, 0, 0, &Partition::all().map(|partition| (partition, 0)).collect::<Vec<_>>());
+    let mut recovery = Recovery::new(
+        &settings.budget,
+        0,
+        0,
+        &Partition::all().map(|partition| (partition, 0)).collect::<Vec<_>>(),
+    );
     for (key, sealed) in [(Key::host(partition, "a"), &host), (Key::seen(partition, "a", None, 0), &chunk)] {
         let _ = recovery.restore(partition, &key, &read(&key, sealed));
     }
@@ -43,7 +47,7 @@ fn schedule(bytes: &[u8], seal: impl Fn(&[u8]) -> Vec<u8>) {
     let key = Key::journal(0, 1, 0);
     let _ = recovery.replay(&key, &read(&key, &journal));
 
-    let Ok(agent) = settings.politeness.agent() else { return };
+    let Ok(agent) = settings.hosts.politeness.agent() else { return };
     let mut scheduler = Scheduler::new(settings, agent, 0, 0);
     let (zero, now) = (Timestamp::ZERO, Timestamp::ZERO + Duration::from_secs(1 << 31));
     let terms = Handover { their_now: now, recovered_at: zero, leased_until: zero, distrust_before: zero };

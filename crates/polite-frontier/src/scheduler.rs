@@ -31,6 +31,7 @@
 //! | The caller's outputs are synced before each commit. | `driver/writer.rs` |
 //! | Only these types are serialised, and those of format 1 never change. | `format/` |
 
+pub(crate) mod budget;
 pub(crate) mod change_rate;
 pub(crate) mod dispatch;
 mod events;
@@ -56,8 +57,10 @@ pub(crate) mod views;
 
 use robots_policy::Agent;
 
+use crate::scheduler::budget::Budget;
 use crate::scheduler::dispatch::leases::Leases;
 use crate::scheduler::dispatch::turns::Dispatch;
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::hosts::table::HostTable;
 use crate::scheduler::journal::Journal;
 use crate::scheduler::lingering::Lingering;
@@ -98,34 +101,41 @@ pub(crate) struct Scheduler {
 impl Scheduler {
     /// A scheduler that owns no partition yet. `writer` names its journal.
     pub(crate) fn new(settings: Settings, agent: Agent, seed: u64, writer: u64) -> Self {
+        let Settings { hosts, dispatch, budget } = settings;
         Self {
-            cold: ColdTable::default(),
+            cold: ColdTable::new(&budget),
             pins: Pins::default(),
-            working_set: WorkingSet::new(settings.memory),
+            working_set: WorkingSet::new(&budget),
             evictor: Evictor::default(),
             rotation: Rotation::default(),
             journal: Journal::new(writer),
-            dispatch: Dispatch::new(&settings, seed),
+            dispatch: Dispatch::new(dispatch, hosts.politeness.max_per_address, seed),
             ownership: Ownership::default(),
             notices: NoticeQueues::default(),
             waiting: WaitingTurns::default(),
-            rules: RulesCache::new(agent, seed, settings.memory.rules),
+            rules: RulesCache::new(agent, seed, budget.rules),
             reads: Reads::default(),
             lingering: Lingering::default(),
             unsettled: UnsettledPages::default(),
             letters: Vec::new(),
-            hosts: HostTable::new(settings, seed),
+            hosts: HostTable::new(hosts, budget, seed),
         }
     }
 
     /// An empty scheduler for a copy of some of this crawl's hosts. Nothing that it does is saved.
     pub(crate) fn blank(&self) -> Self {
-        Self::new(self.settings().clone(), self.agent().clone(), self.seed(), u64::MAX)
+        self.blank_for(u64::MAX)
+    }
+
+    fn blank_for(&self, writer: u64) -> Self {
+        let (hosts, budget) = (self.settings().clone(), self.budget().clone());
+        let settings = Settings { hosts, dispatch: self.dispatch.settings(), budget };
+        Self::new(settings, self.agent().clone(), self.seed(), writer)
     }
 
     /// Drops every host and all unsaved work, for a node that joins its cluster under the number `writer`.
     pub(crate) fn start_over(&mut self, writer: u64) {
-        let new = Self::new(self.settings().clone(), self.agent().clone(), self.seed(), writer);
+        let new = self.blank_for(writer);
         let old = std::mem::replace(self, new);
         self.working_set.limit_for_a_node();
         // Callers outlive an eviction.
@@ -136,8 +146,12 @@ impl Scheduler {
         self.ownership.stop_grants();
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &HostSettings {
         self.hosts.settings()
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        self.hosts.budget()
     }
 
     pub(crate) fn agent(&self) -> &Agent {

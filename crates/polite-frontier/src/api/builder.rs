@@ -12,13 +12,15 @@ use super::frontier::Frontier;
 use super::saved_crawl::SavedCrawl;
 use super::terms::{GivenTerms, load_blocklist};
 use crate::clock::{Wall, system_wall};
-use crate::driver::{self, Backend, Resolver};
+use crate::driver::settings::DriverSettings;
+use crate::driver::{self, Backend};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::codec::encode;
+use crate::format::current::Schedule;
 use crate::format::current::{SiteTerms, Terms};
 use crate::format::key::Key;
-use crate::scheduler::change_rate::Schedule;
-use crate::scheduler::settings::{MemoryShares, Settings};
+use crate::scheduler::budget::Budget;
+use crate::scheduler::settings::Settings;
 use crate::seen::spill_file::SpillFile;
 #[cfg(feature = "signing")]
 use crate::signing::Signer;
@@ -29,7 +31,7 @@ use crate::store::memory::Memory;
 #[must_use]
 pub struct Builder {
     pub(crate) settings: Settings,
-    resolver: Option<Resolver>,
+    pub(crate) driver: DriverSettings,
     terms: GivenTerms,
     #[cfg(feature = "signing")]
     signer: Option<Signer>,
@@ -56,7 +58,9 @@ impl Frontier {
     ///
     /// It takes the agent and pace that the crawl last ran with, and does not join a cluster.
     pub fn console() -> Builder {
-        Builder::new(Settings { is_console: true, ..Settings::new("polite-frontier") })
+        let mut settings = Settings::new("polite-frontier");
+        settings.hosts.is_console = true;
+        Builder::new(settings)
     }
 }
 
@@ -64,7 +68,7 @@ impl Builder {
     fn new(settings: Settings) -> Self {
         Self {
             settings,
-            resolver: None,
+            driver: DriverSettings::default(),
             terms: GivenTerms::default(),
             #[cfg(feature = "signing")]
             signer: None,
@@ -76,7 +80,7 @@ impl Builder {
 
     /// Adds a name whose robots.txt groups apply when no earlier name has one.
     pub fn fallback_agent(mut self, name: &str) -> Self {
-        self.settings.politeness.names.push(name.to_owned());
+        self.settings.hosts.politeness.names.push(name.to_owned());
         self
     }
 
@@ -125,34 +129,34 @@ impl Builder {
     /// Our own least rest between two requests to a host, by default 1 second. With zero, only the
     /// site's wishes and back-off pace the crawl.
     pub fn delay(mut self, delay: Duration) -> Self {
-        self.settings.politeness.delay = delay;
+        self.settings.hosts.politeness.delay = delay;
         self
     }
 
     /// A host also rests for this many times as long as its last answer took, up to 30 seconds. The
     /// default is 2. It has no effect when [`delay`](Self::delay) is zero.
     pub fn slowdown(mut self, factor: f64) -> Self {
-        self.settings.politeness.slowdown = factor;
+        self.settings.hosts.politeness.slowdown = factor;
         self
     }
 
     /// Caps the requests per second of the whole crawl. By default there is no cap.
     pub fn max_rate(mut self, per_second: f64) -> Self {
-        self.settings.politeness.max_rate = Some(per_second);
+        self.settings.hosts.politeness.max_rate = Some(per_second);
         self
     }
 
     /// How many requests may be in flight to hosts that share an IP address, by default 4. Without a
     /// [`resolver`](Self::resolver), hosts that share a registrable domain count as sharing an address.
     pub fn max_per_address(mut self, requests: u32) -> Self {
-        self.settings.politeness.max_per_address = requests;
+        self.settings.hosts.politeness.max_per_address = requests;
         self
     }
 
     /// How many requests you can make at once. No more leases than this are out, and some of them are kept for
     /// hosts that answer, so that hosts that hang cannot take them all. By default there is no limit.
     pub fn max_in_flight(mut self, requests: u32) -> Self {
-        self.settings.max_in_flight = Some(requests);
+        self.settings.dispatch.max_in_flight = Some(requests);
         self
     }
 
@@ -162,42 +166,42 @@ impl Builder {
     where
         F: Future<Output = Option<IpAddr>> + Send + 'static,
     {
-        self.resolver = Some(Arc::new(move |host| resolve(host).boxed()));
-        self.settings.has_resolver = true;
+        self.driver.resolver = Some(Arc::new(move |host| resolve(host).boxed()));
+        self.settings.dispatch.has_resolver = true;
         self
     }
 
     /// Allows every page of an origin whose robots.txt has failed for 12 hours and has no usable copy,
     /// as Google does. By default such an origin stays paused.
     pub fn allow_when_unreachable(mut self, allow: bool) -> Self {
-        self.settings.politeness.allow_when_unreachable = allow;
+        self.settings.hosts.politeness.allow_when_unreachable = allow;
         self
     }
 
     /// Once sealed, the stream of leases ends when nothing can be fetched within this time. The default
     /// is 15 minutes. It also stays this long for a [paused](Frontier::pause) host to be resumed.
     pub fn max_wait(mut self, wait: Duration) -> Self {
-        self.settings.max_wait = wait;
+        self.settings.hosts.max_wait = wait;
         self
     }
 
     /// How long a lease lasts unless it is [renewed](crate::Lease::renew), by default 5 minutes. One that expires counts as a
     /// failed try.
     pub fn lease_time(mut self, time: Duration) -> Self {
-        self.settings.lease_time = time;
+        self.settings.dispatch.lease_time = time;
         self
     }
 
     /// How often a URL is tried before it is recorded as failed, by default 4 times.
     pub fn max_tries(mut self, tries: u8) -> Self {
-        self.settings.max_tries = tries;
+        self.settings.hosts.max_tries = tries;
         self
     }
 
     /// Queues each finished page again once it is this old, with the validators of its last answer.
     /// So is one that failed, and after a day at least one that was denied. By default nothing is revisited.
     pub fn revisit_after(mut self, age: Duration) -> Self {
-        self.settings.revisit = Some(Schedule::fixed(age));
+        self.settings.hosts.limits.revisit = Some(Schedule::fixed(age));
         self
     }
 
@@ -206,33 +210,33 @@ impl Builder {
     /// It follows from how often the page has [changed](crate::Reply::changed), from its `max-age`, and from
     /// [claims](crate::Request::modified) of when it last changed.
     pub fn revisit_between(mut self, shortest: Duration, longest: Duration) -> Self {
-        self.settings.revisit = Some(Schedule { shortest, longest });
+        self.settings.hosts.limits.revisit = Some(Schedule { shortest, longest });
         self
     }
 
     /// Leases no new pages of a host once this many have been done or have failed. The rest stay queued.
     /// Revisits of those pages go on, and do not count again.
     pub fn max_pages_per_host(mut self, pages: u32) -> Self {
-        self.settings.max_pages_per_host = Some(pages);
+        self.settings.hosts.limits.pages_per_host = Some(pages);
         self
     }
 
     /// As [`max_pages_per_host`](Self::max_pages_per_host), for all hosts of a registrable domain together.
     pub fn max_pages_per_domain(mut self, pages: u32) -> Self {
-        self.settings.max_pages_per_domain = Some(pages);
+        self.settings.hosts.limits.pages_per_domain = Some(pages);
         self
     }
 
     /// Contacts no more than this many hosts of a registrable domain. The URLs of the others stay queued.
     pub fn max_hosts_per_domain(mut self, hosts: u32) -> Self {
-        self.settings.max_hosts_per_domain = Some(hosts);
+        self.settings.hosts.limits.hosts_per_domain = Some(hosts);
         self
     }
 
     /// Refuses links to a path that has already been linked with this many different queries: a calendar
     /// or a faceted search never runs out of them. By default there is no limit.
     pub fn max_queries_per_path(mut self, queries: u32) -> Self {
-        self.settings.max_queries_per_path = Some(queries);
+        self.settings.hosts.max_queries_per_path = Some(queries);
         self
     }
 
@@ -241,14 +245,14 @@ impl Builder {
     /// Some traps show in their URLs. To end the others, give each page that wants one a
     /// [digest](crate::Reply::digest).
     pub fn avoid_traps(mut self, avoid: bool) -> Self {
-        self.settings.avoids_traps = avoid;
+        self.settings.hosts.avoids_traps = avoid;
         self
     }
 
     /// Whether the [saved notice](Frontier::saved_notices) of a duplicate waits until the URL that stands for it is no
     /// longer queued, so that you can look up what became of that. By default it comes at once.
     pub fn hold_duplicates(mut self, hold: bool) -> Self {
-        self.settings.holds_duplicates = hold;
+        self.settings.hosts.holds_duplicates = hold;
         self
     }
 
@@ -257,22 +261,21 @@ impl Builder {
     /// A third is for queues and a fifteenth for rules, unless [`queue_memory`](Self::queue_memory) or
     /// [`rules_memory`](Self::rules_memory) says otherwise, before this call or after it.
     pub fn memory(mut self, bytes: usize) -> Self {
-        let shares = MemoryShares::of(bytes);
+        let shares = Budget::of(bytes);
         let queues = self.queue_memory.unwrap_or(shares.queues);
-        self.settings.memory =
-            MemoryShares { queues, rules: self.rules_memory.unwrap_or(shares.rules), ..shares };
+        self.settings.budget = Budget { queues, rules: self.rules_memory.unwrap_or(shares.rules), ..shares };
         self
     }
 
     /// The share of [`memory`](Self::memory) for queued and finished URLs, by default 160 MiB.
     pub fn queue_memory(mut self, bytes: usize) -> Self {
-        (self.queue_memory, self.settings.memory.queues) = (Some(bytes), bytes);
+        (self.queue_memory, self.settings.budget.queues) = (Some(bytes), bytes);
         self
     }
 
     /// The share of [`memory`](Self::memory) for compiled robots.txt rules, by default 32 MiB.
     pub fn rules_memory(mut self, bytes: usize) -> Self {
-        (self.rules_memory, self.settings.memory.rules) = (Some(bytes), bytes);
+        (self.rules_memory, self.settings.budget.rules) = (Some(bytes), bytes);
         self
     }
 
@@ -280,7 +283,7 @@ impl Builder {
     /// is 30 seconds, and the least is 1.
     #[cfg(feature = "postgres")]
     pub fn takeover(mut self, after: Duration) -> Self {
-        self.settings.takeover = after;
+        self.driver.takeover = after;
         self
     }
 
@@ -318,11 +321,11 @@ impl Builder {
     pub async fn start(mut self, saved: SavedCrawl) -> Result<Frontier> {
         self.validate()?;
         let SavedCrawl { backend, spill_folder } = saved;
-        self.settings.spill_file = Arc::new(SpillFile::new(spill_folder));
+        self.settings.budget.spill_file = Arc::new(SpillFile::new(spill_folder));
         let saved: Terms = backend.reader().read_value(&Key::terms()).await?.unwrap_or_default();
-        let terms = if self.settings.is_console { saved.clone() } else { self.terms.over(&saved)? };
-        self.settings.has_new_purposes = terms.purposes != saved.purposes;
-        self.settings.terms = terms.clone();
+        let terms = if self.settings.hosts.is_console { saved.clone() } else { self.terms.over(&saved)? };
+        self.driver.has_new_purposes = terms.purposes != saved.purposes;
+        self.settings.hosts.terms = terms.clone();
 
         let (frontier, driver) = self.start_driver(backend, system_wall(), fastrand::u64(..)).await?;
         tokio::spawn(driver);
@@ -340,42 +343,45 @@ impl Builder {
         wall: Wall,
         seed: u64,
     ) -> Result<(Frontier, BoxFuture<'static, ()>)> {
-        let stamp = load_blocklist(&mut self.settings).await?;
-        let (shared, driver) =
-            driver::start(self.settings, self.resolver, stamp, backend, wall, seed).await?;
+        self.driver.blocklist_stamp = load_blocklist(&mut self.settings.hosts).await?;
+        let (shared, driver) = driver::start(self.settings, self.driver, backend, wall, seed).await?;
         #[cfg(feature = "signing")]
         self.signer.into_iter().for_each(|signer| _ = shared.signer.set(signer));
         Ok((Frontier::new(shared), driver))
     }
 
     fn validate(&self) -> Result<()> {
-        let Settings { politeness, .. } = &self.settings;
+        let politeness = &self.settings.hosts.politeness;
         politeness.agent()?;
         self.terms.over(&Terms::default())?;
-        let checks = [
-            (
-                politeness.slowdown.is_finite() && politeness.slowdown >= 0.0,
-                "the slowdown must be zero or more",
-            ),
-            (
-                politeness.max_rate.is_none_or(|rate| rate.is_finite() && rate > 0.0),
-                "the rate cap must be above zero",
-            ),
-            (politeness.max_per_address > 0, "the limit per address must be at least 1"),
-            (self.settings.max_in_flight != Some(0), "the limit of requests in flight must be at least 1"),
-            (
-                self.settings
-                    .revisit
-                    .is_none_or(|it| it.shortest <= it.longest && !(it.learns() && it.shortest.is_zero())),
-                "a range of revisits must start above zero, and with its shorter time",
-            ),
-            (self.settings.max_tries > 0, "a URL needs at least 1 try"),
-            (!self.settings.lease_time.is_zero(), "a lease must last longer than zero"),
-            (
-                (1..=86_400).contains(&self.settings.takeover.as_secs()),
-                "the takeover time must be from 1 second to a day",
-            ),
-        ];
+        let checks =
+            [
+                (
+                    politeness.slowdown.is_finite() && politeness.slowdown >= 0.0,
+                    "the slowdown must be zero or more",
+                ),
+                (
+                    politeness.max_rate.is_none_or(|rate| rate.is_finite() && rate > 0.0),
+                    "the rate cap must be above zero",
+                ),
+                (politeness.max_per_address > 0, "the limit per address must be at least 1"),
+                (
+                    self.settings.dispatch.max_in_flight != Some(0),
+                    "the limit of requests in flight must be at least 1",
+                ),
+                (
+                    self.settings.hosts.limits.revisit.is_none_or(|it| {
+                        it.shortest <= it.longest && !(it.learns() && it.shortest.is_zero())
+                    }),
+                    "a range of revisits must start above zero, and with its shorter time",
+                ),
+                (self.settings.hosts.max_tries > 0, "a URL needs at least 1 try"),
+                (!self.settings.dispatch.lease_time.is_zero(), "a lease must last longer than zero"),
+                (
+                    (1..=86_400).contains(&self.driver.takeover.as_secs()),
+                    "the takeover time must be from 1 second to a day",
+                ),
+            ];
         checks
             .iter()
             .find(|(holds, _)| !holds)
@@ -391,7 +397,7 @@ mod tests {
     fn a_share_of_memory_that_is_set_by_name_holds_before_and_after_the_whole() {
         let builder = || Frontier::builder("mybot");
         for builder in [builder().queue_memory(1).memory(1500), builder().memory(1500).queue_memory(1)] {
-            let MemoryShares { queues, rules, .. } = builder.settings.memory;
+            let Budget { queues, rules, .. } = builder.settings.budget;
             assert_eq!((queues, rules), (1, 100));
         }
     }

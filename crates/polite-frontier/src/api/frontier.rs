@@ -54,7 +54,7 @@ impl Frontier {
 
     /// The [blocklist](crate::Builder::blocklist) that is in force, if there is one.
     pub fn blocklist(&self) -> Option<Arc<Blocklist>> {
-        self.shared().lock().scheduler.settings().blocklist.clone()
+        self.shared().lock().scheduler.settings().exclusions.blocklist.clone()
     }
 
     /// Whether it was set up by [`console`](Self::console).

@@ -8,7 +8,7 @@ use robots_policy::Purpose;
 use crate::driver::blocking;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::current::{SiteTerms, Terms};
-use crate::scheduler::settings::Settings;
+use crate::scheduler::host::settings::HostSettings;
 use crate::url::site::site_name;
 
 /// `None` leaves one as it was saved.
@@ -52,8 +52,8 @@ fn lasting_path(given: &Path) -> Result<PathBuf> {
 }
 
 /// Returns the stamp that the file had. A console fetches nothing, and so goes on with what can be read.
-pub(super) async fn load_blocklist(settings: &mut Settings) -> Result<blocking::Stamp> {
-    settings.blocklist = settings.terms.has_blocked.then(Arc::default);
+pub(super) async fn load_blocklist(settings: &mut HostSettings) -> Result<blocking::Stamp> {
+    settings.exclusions.blocklist = settings.terms.has_blocked.then(Arc::default);
     let Some(path) = settings.terms.blocklist.clone() else { return Ok(None) };
     let stamp = blocking::stamp(&path);
     let (list, outcome) = blocking::read(path).await;
@@ -61,6 +61,6 @@ pub(super) async fn load_blocklist(settings: &mut Settings) -> Result<blocking::
         Err(error) if settings.is_console => tracing::warn!("{error}"),
         outcome => outcome?,
     }
-    settings.blocklist = Some(Arc::new(list));
+    settings.exclusions.blocklist = Some(Arc::new(list));
     Ok(stamp)
 }

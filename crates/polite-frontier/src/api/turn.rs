@@ -49,7 +49,7 @@ impl Turn {
     pub(crate) fn new(handle: Handle, url: &str) -> Self {
         let (longest_wait, lease_time) = {
             let state = handle.lock();
-            (state.scheduler.settings().max_wait, state.scheduler.settings().lease_time)
+            (state.scheduler.settings().max_wait, state.scheduler.lease_time())
         };
         let (address, since) = (Address::parse(url), handle.clock.now());
         Self {
@@ -120,7 +120,7 @@ impl Turn {
         if self.handle.lock().scheduler.settings().is_console {
             return Err(Error::new(ErrorKind::InvalidInput, "a console gives no turns").into());
         }
-        if self.handle.lock().scheduler.settings().blocks(address.host(), address.path()) {
+        if self.handle.lock().scheduler.settings().exclusions.blocks(address.host(), address.path()) {
             return Err(NoTurn::Blocked);
         }
         let robots_url = address.site.url(address.host(), ROBOTS_TXT);

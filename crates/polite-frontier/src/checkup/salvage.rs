@@ -13,9 +13,9 @@ use crate::format::codec::encode;
 use crate::format::current::{Arrival, Change, Header, NO_HOST};
 use crate::format::envelope::unseal;
 use crate::format::key::{Content, Key, Partition};
+use crate::scheduler::budget::Budget;
 use crate::scheduler::host::lane::Usage;
 use crate::scheduler::journal::CommitId;
-use crate::scheduler::settings::MemoryShares;
 use crate::seen::decode_block;
 use crate::store::batch::Batch;
 
@@ -131,7 +131,7 @@ impl Salvage {
             let mut rebuilt = remains.rebuild(&name, seed, now, &mut usage);
             rebuilt.host.checkpoint(
                 seed,
-                MemoryShares::default(),
+                Budget::default().marks_of_a_small_host,
                 CommitId { writer: 0, sequence: 1 },
                 &mut |key, value| batch.write(key, value),
                 &mut usage,

@@ -23,6 +23,7 @@ const WRITER: u64 = 0;
 
 pub(super) async fn open(
     mut settings: Settings,
+    has_new_purposes: bool,
     store: &Arc<dyn Store>,
     wall: Wall,
     new_seed: u64,
@@ -30,12 +31,12 @@ pub(super) async fn open(
     let reader: &dyn Reader = &**store;
     let saved_seed: Option<u64> = reader.read_value(&Key::seed()).await?;
     let saved: Option<Politeness> = reader.read_value(&Key::politeness()).await?;
-    if let Some(saved) = saved.as_ref().filter(|_| settings.is_console) {
-        settings.politeness = saved.clone();
+    if let Some(saved) = saved.as_ref().filter(|_| settings.hosts.is_console) {
+        settings.hosts.politeness = saved.clone();
     }
     let seed = saved_seed.unwrap_or(new_seed);
     let partitions: Vec<_> = Partition::all().map(|partition| (partition, 0)).collect();
-    let source = Source::new(reader, settings.clone(), seed);
+    let source = Source::new(reader, settings.budget.clone(), seed);
     let recovery = source.partitions(WRITER, &partitions, Extent::WithSeenUrls).await?;
     let notes = Notes::read(reader, 0).await?;
 
@@ -44,8 +45,8 @@ pub(super) async fn open(
     let last = recovery.last_header().unwrap_or(first);
     let now = restore::resume_clock(&last, wall_now);
     let clock = Clock::starting_at(now, wall);
-    let is_renamed = settings.has_new_purposes
-        || saved.as_ref().is_some_and(|saved| saved.names != settings.politeness.names);
+    let is_renamed = has_new_purposes
+        || saved.as_ref().is_some_and(|saved| saved.names != settings.hosts.politeness.names);
     let recovered_at = if last.at_rest { last.recovered_at } else { now };
     let terms = Handover {
         their_now: now,
@@ -54,19 +55,21 @@ pub(super) async fn open(
         distrust_before: if is_renamed || wall_now < last.wall { now } else { last.distrust_before },
     };
 
-    let mut scheduler = Scheduler::new(settings.clone(), settings.agent()?, seed, WRITER);
+    let mut scheduler = Scheduler::new(settings.clone(), settings.hosts.agent()?, seed, WRITER);
     scheduler.adopt(recovery.finish(), terms, now);
     if saved_seed.is_none() {
         scheduler.put(Key::seed(), encode(&seed));
     }
-    if !settings.is_console {
+    if !settings.hosts.is_console {
         // This header is not at rest. If no later one is, the next start knows that this run crashed.
         scheduler.request_commit();
-        if saved.as_ref() != Some(&settings.politeness) {
-            for (name, was, now) in saved.iter().flat_map(|saved| saved.differences(&settings.politeness)) {
+        if saved.as_ref() != Some(&settings.hosts.politeness) {
+            for (name, was, now) in
+                saved.iter().flat_map(|saved| saved.differences(&settings.hosts.politeness))
+            {
                 tracing::warn!("the {name} is now {now}; in the last run it was {was}");
             }
-            scheduler.put(Key::politeness(), encode(&settings.politeness));
+            scheduler.put(Key::politeness(), encode(&settings.hosts.politeness));
         }
     }
     Ok(Shared::new(scheduler, clock, notes, Storage::Alone(Arc::downgrade(store))))

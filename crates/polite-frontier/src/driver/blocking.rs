@@ -39,7 +39,7 @@ pub(super) async fn follow_edits(shared: &Shared, mut last_seen: Stamp) -> Infal
         // A file that is being written may lack lines, so nothing is lifted until it has come to rest.
         let is_at_rest = earlier == last_seen && stamp(&path) == last_seen;
         if !is_at_rest || outcome.is_err() {
-            let old = shared.lock().scheduler.settings().blocklist.clone().unwrap_or_default();
+            let old = shared.lock().scheduler.settings().exclusions.blocklist.clone().unwrap_or_default();
             let joined = tokio::task::spawn_blocking(move || {
                 list.add(&old);
                 list

@@ -70,10 +70,10 @@ pub(super) async fn open(
 ) -> Result<Shared> {
     let reader: &dyn Reader = &*cluster;
     let seed = agree(&*cluster, Key::seed(), &new_seed).await?;
-    if !settings.is_console {
-        let differences = agree::<Politeness>(&*cluster, Key::politeness(), &settings.politeness)
+    if !settings.hosts.is_console {
+        let differences = agree::<Politeness>(&*cluster, Key::politeness(), &settings.hosts.politeness)
             .await?
-            .differences(&settings.politeness);
+            .differences(&settings.hosts.politeness);
         if !differences.is_empty() {
             let describe = |(name, theirs, ours)| format!("the crawl's {name} is {theirs}, not {ours}");
             let differences: Vec<_> = differences.into_iter().map(describe).collect();
@@ -83,18 +83,18 @@ pub(super) async fn open(
             );
             return Err(Error::new(ErrorKind::SettingsDiffer, why));
         }
-        warn_of_other_limits(&*cluster, settings.limits()).await?;
+        warn_of_other_limits(&*cluster, settings.hosts.limits).await?;
     } else if let Some(saved) = reader.read_value(&Key::politeness()).await? {
-        settings.politeness = saved;
+        settings.hosts.politeness = saved;
     }
     let notes = Notes::read(reader, 0).await?;
     let clock = Clock::starting_at(cluster.now().await?, wall);
-    let scheduler = Scheduler::new(settings.clone(), settings.agent()?, seed, 0);
+    let scheduler = Scheduler::new(settings.clone(), settings.hosts.agent()?, seed, 0);
     Ok(Shared::new(scheduler, clock, notes, Storage::Cluster(cluster)))
 }
 
-pub(super) async fn run(shared: &Shared, cluster: &dyn Cluster) -> Result<()> {
-    let Settings { is_console, takeover, .. } = *shared.lock().scheduler.settings();
+pub(super) async fn run(shared: &Shared, cluster: &dyn Cluster, takeover: Duration) -> Result<()> {
+    let is_console = shared.lock().scheduler.settings().is_console;
     let cluster = &Retrying::new(cluster, !is_console);
     let term = |node| Term { shared, cluster, node, takeover, last_release: AtomicU64::new(0) };
     if is_console {

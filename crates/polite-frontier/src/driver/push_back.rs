@@ -30,7 +30,7 @@ impl Gauge {
 
 /// It ends only if the database fails.
 pub(super) async fn run(shared: &Shared, cluster: &Retrying<'_>) -> Result<Infallible> {
-    let of_a_partition = shared.lock().scheduler.settings().memory.full_inbox();
+    let of_a_partition = shared.lock().scheduler.budget().full_inbox();
     let most_growth = (INBOXES_OF_A_PARTITION * of_a_partition).max(LEAST_GROWTH);
     let mut gauge = Gauge { smallest: u64::MAX, most_growth };
     loop {

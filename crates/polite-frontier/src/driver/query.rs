@@ -59,7 +59,7 @@ async fn explain_from_memory(shared: &Shared, store: &dyn Store, address: &Addre
             // The host may have come into memory just now.
             let lookup =
                 scheduler.read_of_marks(name, unread).is_none().then(|| scheduler.look_up(address, time));
-            state.scheduler.settings().spill_file.check()?;
+            state.scheduler.budget().spill_file.check()?;
             Ok((lookup, state.receipt()))
         })?;
         let Some(mut lookup) = lookup else { continue };

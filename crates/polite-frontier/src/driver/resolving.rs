@@ -1,19 +1,15 @@
 //! Asking the caller's resolver for hosts' addresses. The scheduler bounds how many it asks for at once.
 
 use std::convert::Infallible;
-use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 
+use super::settings::Resolver;
 use super::shared::Shared;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-
-pub(crate) type Resolver = Arc<dyn Fn(String) -> BoxFuture<'static, Option<IpAddr>> + Send + Sync>;
 
 pub(super) async fn run(shared: &Shared, resolver: Option<Resolver>) -> Infallible {
     let Some(resolve) = resolver else { return std::future::pending().await };

@@ -13,10 +13,10 @@ use crate::format::cold::ColdRecord;
 use crate::format::current::Header;
 use crate::format::envelope::unseal;
 use crate::format::key::{Content, Key, Partition};
+use crate::scheduler::budget::Budget;
 use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::HEADER_LASTS;
 use crate::scheduler::journal::recovery::{ColdHosts, Recovered, Recovery};
-use crate::scheduler::settings::Settings;
 use crate::store::cluster::StoredPartition;
 use crate::store::interface::Reader;
 
@@ -29,7 +29,7 @@ pub(super) const CHUNKS_AT_ONCE: usize = 16;
 /// A store, with what it takes to make hosts of its records.
 pub(super) struct Source<'a> {
     reader: &'a dyn Reader,
-    settings: Settings,
+    budget: Budget,
     seed: u64,
 }
 
@@ -42,17 +42,17 @@ pub(super) enum Extent {
 }
 
 impl<'a> Source<'a> {
-    pub(super) fn new(reader: &'a dyn Reader, settings: Settings, seed: u64) -> Self {
-        Self { reader, settings, seed }
+    pub(super) fn new(reader: &'a dyn Reader, budget: Budget, seed: u64) -> Self {
+        Self { reader, budget, seed }
     }
 
     pub(super) fn of(shared: &Shared, reader: &'a dyn Reader) -> Self {
         let scheduler = &shared.lock().scheduler;
-        Self::new(reader, scheduler.settings().clone(), scheduler.seed())
+        Self::new(reader, scheduler.budget().clone(), scheduler.seed())
     }
 
     fn recovery(&self, writer: u64, partitions: &[(Partition, u64)]) -> Recovery {
-        Recovery::new(&self.settings, self.seed, writer, partitions)
+        Recovery::new(&self.budget, self.seed, writer, partitions)
     }
 
     /// Reads some partitions as their last writer had them: their cold hosts stay cold. They are in order, and each

@@ -78,6 +78,9 @@ pub(crate) struct State {
     pub(super) borrowers: HashMap<LoanId, watch::Sender<Option<LoanAnswer>>>,
     receipts: Receipts,
     watchers: Vec<Waker>,
+    /// Every part's invariants are checked after every step.
+    #[cfg(test)]
+    pub(crate) checks_invariants: bool,
 }
 
 impl State {
@@ -197,6 +200,8 @@ impl Shared {
             borrowers: HashMap::new(),
             receipts: Receipts::default(),
             watchers: Vec::new(),
+            #[cfg(test)]
+            checks_invariants: false,
         };
         Self {
             state: Mutex::new(state),
@@ -239,7 +244,7 @@ impl Shared {
             self.loader.notify_one();
         }
         #[cfg(test)]
-        if state.scheduler.settings().checks_invariants && !std::thread::panicking() {
+        if state.checks_invariants && !std::thread::panicking() {
             state.scheduler.check_invariants(time.now);
         }
         result

@@ -257,6 +257,6 @@ pub(crate) fn urls(handle: Handle, selection: Selection) -> BoxStream<'static, R
                 part.list_host(&name, &selection, &mut output).await?;
             }
         }
-        handle.lock().scheduler.settings().spill_file.check()
+        handle.lock().scheduler.budget().spill_file.check()
     })
 }

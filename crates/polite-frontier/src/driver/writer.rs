@@ -53,7 +53,7 @@ where
     if let Some(mut batch) = batch {
         // Cutting a full journal lets grants go on.
         shared.lock().wake_watchers();
-        shared.lock().scheduler.settings().spill_file.check()?;
+        shared.lock().scheduler.budget().spill_file.check()?;
         // All that was written for this batch was written before it was cut.
         let synced = shared.outputs.sync();
         batch.seal();

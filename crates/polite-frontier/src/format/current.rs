@@ -135,13 +135,19 @@ pub(crate) enum Fate {
 }
 
 /// The settings that the nodes of a cluster should share, though no site is harmed if they do not.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Limits {
-    /// The shortest and the longest interval.
-    pub(crate) revisit: Option<(Duration, Duration)>,
+    pub(crate) revisit: Option<Schedule>,
     pub(crate) pages_per_host: Option<u32>,
     pub(crate) pages_per_domain: Option<u32>,
     pub(crate) hosts_per_domain: Option<u32>,
+}
+
+/// The bounds of the time between two visits to a page.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Schedule {
+    pub(crate) shortest: Duration,
+    pub(crate) longest: Duration,
 }
 
 /// What an operator can do to a host.

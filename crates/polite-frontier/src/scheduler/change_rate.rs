@@ -14,17 +14,10 @@ mod comparison;
 
 use std::time::Duration;
 
-use crate::format::current::History;
+use crate::format::current::{History, Schedule};
 
 /// Each change that is seen makes all before it count this much, so that about the last ten decide.
 const FADING: f32 = 0.9;
-
-/// The bounds of the time between two visits to a page.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Schedule {
-    pub(crate) shortest: Duration,
-    pub(crate) longest: Duration,
-}
 
 impl History {
     /// Counts a visit that came `elapsed` after the last.

@@ -40,7 +40,7 @@
 mod addresses;
 mod domains;
 pub(crate) mod leases;
-mod limits;
+pub(crate) mod limits;
 mod line;
 mod ready;
 pub(crate) mod seat;

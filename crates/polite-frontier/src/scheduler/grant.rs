@@ -10,8 +10,8 @@ use super::host::barren;
 use super::host::state::Host;
 use super::reply::is_of_the_page;
 use super::report::DelaySource;
-use super::settings::Settings;
 use crate::format::current::Entry;
+use crate::scheduler::host::settings::HostSettings;
 
 /// What has come of one poll for a lease.
 pub(crate) enum Served {
@@ -65,7 +65,7 @@ impl PageGrant {
         Self { rules, is_last_try: true, is_turn: true, ..Self::default() }
     }
 
-    pub(super) fn new(host: &Host, entry: &Entry<'_>, rules: Arc<Rules>, settings: &Settings) -> Self {
+    pub(super) fn new(host: &Host, entry: &Entry<'_>, rules: Arc<Rules>, settings: &HostSettings) -> Self {
         // A state of an earlier release may hold the validators of an error page.
         let has_the_page = entry.tries > 0 || is_of_the_page(entry.status);
         let validator = |text: &str| if has_the_page { text.to_owned() } else { String::new() };

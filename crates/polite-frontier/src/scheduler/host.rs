@@ -33,6 +33,7 @@ pub(crate) mod queue;
 pub(crate) mod report;
 mod revisit;
 pub(crate) mod robots;
+pub(crate) mod settings;
 pub(crate) mod sorting;
 mod stale;
 pub(crate) mod state;

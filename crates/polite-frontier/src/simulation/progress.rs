@@ -83,10 +83,9 @@ impl World {
             Some(IpAddr::from(if kind == Kind::Farm { [10, 0, 0, 0] } else { [10, kind as u8, high, low] }))
         };
         let mut builder = Frontier::builder("simbot").delay(self.delay).slowdown(0.0).resolver(address);
-        builder.settings.max_in_flight = self.slots.filter(|_| tells_its_slots);
-        builder.settings.politeness.max_rate =
+        builder.settings.dispatch.max_in_flight = self.slots.filter(|_| tells_its_slots);
+        builder.settings.hosts.politeness.max_rate =
             (!self.period.is_zero()).then(|| 1.0 / self.period.as_secs_f64());
-        builder.settings.checks_invariants = true;
         builder
     }
 
@@ -197,6 +196,7 @@ pub(super) fn run(seed: u64, tells_its_slots: bool) -> Vec<String> {
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
         let frontier = builder.in_memory().await.unwrap();
+        frontier.shared().lock().checks_invariants = true;
         frontier.add(seeds).await.unwrap();
         let leases = frontier.leases().take_until(servers.is_over.notified());
         match timeout(limit, leases.try_for_each_concurrent(at_once, |lease| servers.fetch(lease))).await {

@@ -80,7 +80,7 @@ impl Machine {
                 .await;
         }
         let mut last = world.builder.clone();
-        last.settings.revisit = None;
+        last.settings.hosts.limits.revisit = None;
         self.live(Ending::Finish, Instant::now(), last).await;
     }
 
@@ -155,6 +155,7 @@ impl Machine {
         };
         let seed = world.random.lock().u64(..);
         let (frontier, driver) = builder.start_driver(backend, self.wall(), seed).await?;
+        frontier.shared().lock().checks_invariants = true;
         let crawler = Crawler { world, frontier: &frontier, life, wall: self.wall() };
         let work = async {
             frontier.shared().started().await?;

@@ -15,7 +15,7 @@ use super::database::Database;
 use super::web::{Web, some_time};
 use crate::api::builder::Builder;
 use crate::api::frontier::Frontier;
-use crate::scheduler::change_rate::Schedule;
+use crate::format::current::Schedule;
 use crate::store::log::simulated::SimulatedFiles;
 use crate::store::memory::Memory;
 
@@ -65,13 +65,13 @@ fn builder(terms: Terms) -> Builder {
         builder = builder.max_per_address(requests as u32).resolver(one_address);
     }
     let settings = &mut builder.settings;
-    settings.politeness.max_rate = terms.least_gap.map(|gap| 1.0 / gap.as_secs_f64());
-    settings.max_in_flight = terms.slots.map(|slots| slots as u32);
+    settings.hosts.politeness.max_rate = terms.least_gap.map(|gap| 1.0 / gap.as_secs_f64());
+    settings.dispatch.max_in_flight = terms.slots.map(|slots| slots as u32);
     // Half of the worlds that revisit learn their intervals.
     let stretch = if terms.delay.is_zero() { 1 } else { 8 };
-    settings.revisit = terms.revisit_after.map(|shortest| Schedule { shortest, longest: shortest * stretch });
-    settings.takeover = TAKEOVER;
-    settings.checks_invariants = true;
+    settings.hosts.limits.revisit =
+        terms.revisit_after.map(|shortest| Schedule { shortest, longest: shortest * stretch });
+    builder.driver.takeover = TAKEOVER;
     builder
 }
 
@@ -102,19 +102,19 @@ impl World {
         let mut builder = builder(terms).queue_memory(queue_memory);
         // In half of the worlds, hosts and marks leave memory too. A few hosts fit, or none.
         if seed % 2 == 1 {
-            let shares = &mut builder.settings.memory;
+            let shares = &mut builder.settings.budget;
             (shares.hosts, shares.marks) = (seed as usize / 2 % 4 * hosts * 400, seed as usize % 3 * 200);
         }
         // In two worlds out of five, hosts soon count as large, so their marks are read a slice at a time.
         if seed % 5 < 2 {
-            builder.settings.memory.marks_of_a_small_host = seed as usize % 7;
+            builder.settings.budget.marks_of_a_small_host = seed as usize % 7;
         }
         // Each host is a domain of its own, so the two limits must act alike.
         let settings = &mut builder.settings;
         *(if random.bool() {
-            &mut settings.max_pages_per_host
+            &mut settings.hosts.limits.pages_per_host
         } else {
-            &mut settings.max_pages_per_domain
+            &mut settings.hosts.limits.pages_per_domain
         }) = terms.page_limit;
         // A frozen process cannot hang up, so its requests must end by themselves before a takeover.
         let web =

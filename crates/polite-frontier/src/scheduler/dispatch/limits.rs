@@ -14,6 +14,19 @@ use super::seat::{Place, Seat, recount};
 use crate::format::current::Health;
 use crate::scheduler::limiter::{LONGEST_PERIOD, Limiter, LimiterClock};
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DispatchSettings {
+    pub(crate) lease_time: Duration,
+    pub(crate) max_in_flight: Option<u32>,
+    pub(crate) has_resolver: bool,
+}
+
+impl Default for DispatchSettings {
+    fn default() -> Self {
+        Self { lease_time: Duration::from_mins(5), max_in_flight: None, has_resolver: false }
+    }
+}
+
 /// First contacts wait while this many addresses are being looked up.
 const MOST_LOOKUPS: u32 = 256;
 

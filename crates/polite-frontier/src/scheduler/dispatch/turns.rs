@@ -11,14 +11,13 @@ use super::addresses::Addresses;
 use super::domains::Domains;
 pub(crate) use super::domains::{Domain, Used};
 use super::leases::{Lease, LeaseId, Leases};
-use super::limits::{RateCap, Slots};
+use super::limits::{DispatchSettings, RateCap, Slots};
 use super::ready::Places;
 use super::seat::{AddressGroup, DomainId, Place, Precedence, Seat};
 use crate::format::current::Health;
 use crate::scheduler::host::fetch::Fetch;
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::limiter::LimiterClock;
-use crate::scheduler::settings::Settings;
 use crate::url::address::{domain_of, literal_address};
 
 /// Slots are kept for a host whose work is due within this time.
@@ -59,26 +58,30 @@ pub(crate) struct Dispatch {
     leases: Leases,
     rate_cap: Option<RateCap>,
     to_resolve: VecDeque<HostId>,
-    has_resolver: bool,
+    settings: DispatchSettings,
     seed: u64,
     last_stamp: Timestamp,
 }
 
 impl Dispatch {
-    pub(crate) fn new(settings: &Settings, seed: u64) -> Self {
+    pub(crate) fn new(settings: DispatchSettings, max_per_address: u32, seed: u64) -> Self {
         Self {
             seats: Vec::new(),
             places: Places::default(),
             slots: Slots::new(settings.max_in_flight),
-            addresses: Addresses::new(settings.politeness.max_per_address),
+            addresses: Addresses::new(max_per_address),
             domains: Domains::default(),
             leases: Leases::default(),
             rate_cap: None,
             to_resolve: VecDeque::new(),
-            has_resolver: settings.has_resolver,
+            settings,
             seed,
             last_stamp: Timestamp::ZERO,
         }
+    }
+
+    pub(crate) fn settings(&self) -> DispatchSettings {
+        self.settings
     }
 
     pub(crate) fn number_leases_after(&mut self, earlier: &Self) {
@@ -286,10 +289,11 @@ impl Dispatch {
     pub(crate) fn admit(&mut self, host: HostId, name: &str, fetch: Fetch, now: Timestamp) -> bool {
         let mut seat = self.seat(host);
         // Addresses change, so each read of robots.txt looks again.
-        let is_outdated = self.has_resolver && matches!(fetch, Fetch::Robots(_)) && !seat.is_just_resolved;
+        let is_outdated =
+            self.settings.has_resolver && matches!(fetch, Fetch::Robots(_)) && !seat.is_just_resolved;
         let address = match seat.address {
             Some(address) if !is_outdated || literal_address(name).is_some() => address,
-            _ if self.has_resolver && literal_address(name).is_none() => {
+            _ if self.settings.has_resolver && literal_address(name).is_none() => {
                 self.await_address(host, now);
                 return false;
             }

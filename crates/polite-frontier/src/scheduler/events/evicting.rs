@@ -85,7 +85,7 @@ impl Scheduler {
             || host.has_notice_out()
             || host.has_unsettled_pages()
             || self.waiting.has_any_at(id);
-        let is_worth_keeping = host.seen().is_large(self.settings().memory.marks_of_a_small_host)
+        let is_worth_keeping = host.seen().is_large(self.budget().marks_of_a_small_host)
             || (is_busy || host.awaits_a_hop()) && host.has_unused_copy();
         self.dispatch.is_engaged(id)
             || host.is_damaged()

@@ -32,7 +32,7 @@ impl Scheduler {
         self.dispatch.notice_hanging(now);
         self.lingering.drop_ended(now);
         // Each page brings more links, so none is fetched while an inbox is far behind.
-        let is_behind = self.cold.is_overflowing(self.settings()) || self.ownership().is_inbox_backed_up();
+        let is_behind = self.cold.is_overflowing() || self.ownership().is_inbox_backed_up();
         let may_grant = !is_behind && !self.working_set.has_enough_in_flight(&self.dispatch);
         let served = self.round(now).run(may_grant);
         if matches!(served, Served::Grant(_)) {
@@ -101,9 +101,13 @@ impl Scheduler {
         self.dispatch.renew_lease(lease, now + time)
     }
 
+    pub(crate) fn lease_time(&self) -> Duration {
+        self.dispatch.settings().lease_time
+    }
+
     /// A lease that is granted now neither expires nor is recalled before this time.
     pub(crate) fn earliest_end_of_a_new_lease(&self, now: Timestamp) -> Timestamp {
-        (now + self.settings().lease_time.min(GRACE_OF_A_RECALL)).min(self.ownership.leases_end_at())
+        (now + self.lease_time().min(GRACE_OF_A_RECALL)).min(self.ownership.leases_end_at())
     }
 
     pub(crate) fn next_expiry(&self) -> Timestamp {

@@ -78,7 +78,7 @@ impl Scheduler {
             }
         } else if !self.cold.is_empty() {
             let partition = Partition::of(arrival.host);
-            if self.cold.must_come_back(partition, self.settings()) {
+            if self.cold.must_come_back(partition) {
                 return Err(Awaited::ColdHosts(partition));
             }
         }
@@ -121,7 +121,7 @@ impl Scheduler {
         if arrival.source == Source::Link && self.whereabouts(partition) == Whereabouts::Cold {
             self.working_set.note_waiting_link();
         }
-        match self.cold.sift(partition, arrival, self.hosts.environment()) {
+        match self.cold.sift(partition, arrival, self.seed()) {
             Sifted::Keep(admission, effect) => {
                 self.send(partition, &Message::Arrival(*arrival), effect, now);
                 admission
@@ -301,7 +301,7 @@ impl Scheduler {
 
     /// Whether it has caught up with the messages from other nodes so far.
     pub(crate) fn can_receive(&self) -> bool {
-        !self.journal().is_full() && !self.cold.is_overflowing(self.settings())
+        !self.journal().is_full() && !self.cold.is_overflowing()
     }
 
     /// Acts on a run of messages from other nodes. The next commit deletes it from the cluster's inbox.

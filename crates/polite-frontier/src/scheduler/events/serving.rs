@@ -36,7 +36,7 @@ pub(super) struct Round<'a> {
 
 impl Scheduler {
     pub(super) fn round(&mut self, now: Timestamp) -> Round<'_> {
-        let terms = LeaseTerms { time: self.settings().lease_time, is_for_a_turn: false };
+        let terms = LeaseTerms { time: self.lease_time(), is_for_a_turn: false };
         Round { scheduler: self, now, may_grant: false, terms, effort: 0 }
     }
 

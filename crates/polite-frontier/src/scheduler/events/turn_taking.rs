@@ -247,7 +247,7 @@ impl Scheduler {
             return Err(Progress::Changed);
         };
         let (host, question) = (self.hosts.get(id), &waiter.question);
-        if self.settings().blocks(host.name(), question.address.path()) {
+        if self.settings().exclusions.blocks(host.name(), question.address.path()) {
             return Err(Progress::Answered(Answer::Rejected(Rejection::Blocked)));
         }
         Err(match readiness {

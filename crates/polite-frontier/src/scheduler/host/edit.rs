@@ -10,10 +10,10 @@ use super::state::{Host, MOST_UNSAVED, Recent};
 use crate::format::codec::append;
 use crate::format::current::{Change, Entry, Fate, Kind, LaneKey, Orders, Origin, Site, Sorting};
 use crate::format::key::Key;
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::journal::Journal;
 use crate::scheduler::limiter::LimiterClock;
 use crate::scheduler::notices::queues::NoticeQueues;
-use crate::scheduler::settings::Settings;
 use crate::seen::{Mark, MarkKey};
 
 /// A lane with a longer tail is checkpointed at once, rather than making many small hosts spill for it.
@@ -21,7 +21,7 @@ const LONGEST_TAIL: usize = 1 << 20;
 
 /// What all hosts share.
 pub(crate) struct Environment {
-    pub(crate) settings: Settings,
+    pub(crate) settings: HostSettings,
     /// Seeds the fingerprints, so that no site can choose URLs that collide.
     pub(crate) seed: u64,
     pub(crate) limiter_clock: LimiterClock,
@@ -106,7 +106,7 @@ impl<'a> Edit<'a> {
         self.now
     }
 
-    pub(super) fn settings(&self) -> &'a Settings {
+    pub(super) fn settings(&self) -> &'a HostSettings {
         &self.environment.settings
     }
 

@@ -14,8 +14,8 @@ use super::state::Host;
 use crate::format::current::{
     Arrival, Digest, Entry, FailureKind, LaneKey, Redirected, RobotsOutcome, Site, Source,
 };
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::reply::Fault;
-use crate::scheduler::settings::Settings;
 use crate::url::address::Address;
 
 pub(crate) const ROBOTS_TXT: &str = "/robots.txt";
@@ -222,12 +222,17 @@ pub(crate) enum Shortcut {
 }
 
 /// For the hop at the front of a lane, if that is loaded.
-pub(crate) fn shortcut(host: &Host, settings: &Settings, lane: LaneKey, now: Timestamp) -> Option<Shortcut> {
+pub(crate) fn shortcut(
+    host: &Host,
+    settings: &HostSettings,
+    lane: LaneKey,
+    now: Timestamp,
+) -> Option<Shortcut> {
     let (hop, origin) = (host.queue().front(lane)?, host.origin(lane.origin));
     if !hop.path.starts_with('/') {
         return Some(Shortcut::Onward);
     }
-    if settings.blocks(host.name(), hop.path) {
+    if settings.exclusions.blocks(host.name(), hop.path) {
         return Some(Shortcut::Blocked);
     }
     if !is_for_own_file(host, lane, &hop) {
@@ -296,15 +301,21 @@ impl Bypassed {
         let Self { fetch, answer } = self;
         match answer {
             // The rules cannot be known, so nothing is allowed.
-            KnownAnswer::Blocked => {
-                fetch.end(RobotsOutcome::Refused("its robots.txt redirects to a site on the blocklist"), now, tell)
-            }
+            KnownAnswer::Blocked => fetch.end(
+                RobotsOutcome::Refused("its robots.txt redirects to a site on the blocklist"),
+                now,
+                tell,
+            ),
             KnownAnswer::Copy { status, read_at, lifetime } => {
                 fetch.end(RobotsOutcome::Copy { status, file, max_age: Some(lifetime) }, read_at, tell)
             }
             KnownAnswer::Failure { status, fault, kind, wait } => {
                 let (fault, retry_after) = (fault.as_deref(), Some(wait));
-                fetch.end(RobotsOutcome::Failed { status, fault, kind, answered: true, retry_after }, now, tell);
+                fetch.end(
+                    RobotsOutcome::Failed { status, fault, kind, answered: true, retry_after },
+                    now,
+                    tell,
+                );
             }
             KnownAnswer::Redirect(target) => match Url::parse(&target) {
                 Ok(target) => fetch.go_to(&target, now, tell),

@@ -88,7 +88,7 @@ fn enqueue(edit: &mut Edit<'_>, arrival: &Arrival<'_>) -> Admission {
     let fingerprint = edit.fingerprint(origin, entry.path);
     let history = arrival.modified.and_then(|modified| revisit::take_claim(edit, fingerprint, modified));
     let entry = &Entry { history, ..*entry };
-    let is_blocked = edit.settings().blocks(edit.host().name(), entry.path);
+    let is_blocked = edit.settings().exclusions.blocks(edit.host().name(), entry.path);
     match edit.mark(MarkKey::Url(fingerprint)) {
         None if is_blocked => set_aside_as_blocked(edit, origin, entry),
         Some(_) if is_blocked => return Admission::Duplicate,

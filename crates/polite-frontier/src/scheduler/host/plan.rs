@@ -12,8 +12,8 @@ use super::lane::Lane;
 use super::state::Host;
 use super::{revisit, sorting};
 use crate::format::current::{Digest, Fate, Kind, LaneKey, NO_RULES};
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::report::Hold;
-use crate::scheduler::settings::Settings;
 
 /// Only this many retries of a failing robots.txt keep a crawl alive.
 pub(super) const AWAITED_RETRIES: u16 = 3;
@@ -47,8 +47,8 @@ pub(crate) struct Plan {
 }
 
 /// The limit that keeps a host from pages that it has never fetched, given any such limit of its domain.
-pub(crate) fn page_limit(host: &Host, settings: &Settings, of_domain: Option<Hold>) -> Option<Hold> {
-    let most = settings.of_site(host.name(), |site| site.max_pages).or(settings.max_pages_per_host);
+pub(crate) fn page_limit(host: &Host, settings: &HostSettings, of_domain: Option<Hold>) -> Option<Hold> {
+    let most = settings.of_site(host.name(), |site| site.max_pages).or(settings.limits.pages_per_host);
     let is_reached = most.is_some_and(|most| host.queue().pages() >= most);
     if is_reached { Some(Hold::PageLimit) } else { of_domain }
 }
@@ -60,7 +60,12 @@ pub(super) fn source_of(lane: LaneKey) -> u16 {
 
 impl Plan {
     /// `domain_limit` is the limit that the host's domain has reached, if any.
-    pub(crate) fn of(host: &Host, settings: &Settings, domain_limit: Option<Hold>, now: Timestamp) -> Self {
+    pub(crate) fn of(
+        host: &Host,
+        settings: &HostSettings,
+        domain_limit: Option<Hold>,
+        now: Timestamp,
+    ) -> Self {
         let mut planner = Planner {
             host,
             settings,
@@ -68,7 +73,7 @@ impl Plan {
             turn: host.turn().max(now),
             embargo: host.embargoed_until(),
             is_limited: page_limit(host, settings, domain_limit).is_some(),
-            is_blocked: settings.blocks(host.name(), "/"),
+            is_blocked: settings.exclusions.blocks(host.name(), "/"),
             blocked_lane: None,
             sweep: None,
             may_interrupt_sweep: host.recent().may_interrupt_sweep,
@@ -100,7 +105,7 @@ type PageOrder = (i8, Reverse<u16>);
 /// The candidates for a host's next step, as its lanes are looked at.
 struct Planner<'a> {
     host: &'a Host,
-    settings: &'a Settings,
+    settings: &'a HostSettings,
     now: Timestamp,
     turn: Timestamp,
     embargo: Timestamp,
@@ -130,7 +135,7 @@ impl Planner<'_> {
             _ if lane.is_being_swept() => self.consider_swept_lane(lane),
             Kind::Arriving => self.consider_sweep(key, self.now),
             Kind::Later(_) | Kind::Unsettled(_) => self.consider_sweep(key, earliest),
-            Kind::Settled(_) | Kind::Watched(_) if self.settings.revisit.is_some() => {
+            Kind::Settled(_) | Kind::Watched(_) if self.settings.limits.revisit.is_some() => {
                 self.consider_sweep(key, earliest + revisit::wait_in(key.kind, self.settings));
             }
             Kind::Notices if self.settings.sends_saved_notices && !self.host.recent().is_notice_out => {

@@ -8,8 +8,8 @@ use super::plan::page_limit;
 use super::state::Host;
 use crate::clock::Reading;
 use crate::format::current::{Fate, Kind, Origin, PauseCause};
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::report::{Counts, Hold, HostReport, OriginReport, RobotsState, UrlState};
-use crate::scheduler::settings::Settings;
 
 /// What holds a host's pages back, and when the next may go.
 #[derive(Clone, Copy)]
@@ -19,7 +19,12 @@ pub(crate) struct Outlook {
 }
 
 impl Outlook {
-    pub(crate) fn of(host: &Host, settings: &Settings, domain_limit: Option<Hold>, now: Timestamp) -> Self {
+    pub(crate) fn of(
+        host: &Host,
+        settings: &HostSettings,
+        domain_limit: Option<Hold>,
+        now: Timestamp,
+    ) -> Self {
         if host.is_damaged() {
             return Self { hold: Some(Hold::Damaged), next_fetch: Timestamp::MAX };
         }
@@ -68,7 +73,7 @@ pub(crate) fn hold_of(cause: PauseCause) -> Hold {
 }
 
 /// When the first lane with pages opens, and what holds it until then.
-fn first_opening(host: &Host, settings: &Settings, now: Timestamp) -> Option<(Timestamp, Hold)> {
+fn first_opening(host: &Host, settings: &HostSettings, now: Timestamp) -> Option<(Timestamp, Hold)> {
     let lanes = host.queue().lanes().iter().filter(|lane| lane.key().kind.fate() == Some(Fate::Queued));
     let openings = lanes.map(|lane| {
         let origin = host.origin(lane.key().origin);
@@ -84,7 +89,7 @@ fn first_opening(host: &Host, settings: &Settings, now: Timestamp) -> Option<(Ti
 }
 
 /// The least time that a host's queue will take once its next page has gone.
-pub(crate) fn time_after_next_fetch(host: &Host, settings: &Settings) -> Duration {
+pub(crate) fn time_after_next_fetch(host: &Host, settings: &HostSettings) -> Duration {
     let took = Duration::from_millis(host.pace().record().last_took.into());
     let each = host.delay(settings).0.saturating_add(took);
     each.saturating_mul(host.queue().count(Fate::Queued).saturating_sub(1))
@@ -113,7 +118,12 @@ pub(crate) fn state_of(fate: Fate) -> UrlState {
     }
 }
 
-pub(crate) fn host_report(host: &Host, settings: &Settings, outlook: Outlook, time: Reading) -> HostReport {
+pub(crate) fn host_report(
+    host: &Host,
+    settings: &HostSettings,
+    outlook: Outlook,
+    time: Reading,
+) -> HostReport {
     let (delay, delay_source) = host.delay(settings);
     HostReport {
         name: host.name().to_owned(),

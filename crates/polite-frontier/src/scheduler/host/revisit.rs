@@ -6,10 +6,10 @@ use robots_policy::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::edit::Edit;
-use crate::format::current::{Entry, Fate, History, Kind, LaneKey, Millis, Sorting};
-use crate::scheduler::change_rate::{Schedule, seconds_of_step, step_of};
+use crate::format::current::{Entry, Fate, History, Kind, LaneKey, Millis, Schedule, Sorting};
+use crate::scheduler::change_rate::{seconds_of_step, step_of};
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::reply::Reply;
-use crate::scheduler::settings::Settings;
 use crate::seen::{Mark, MarkKey};
 
 /// No copy of robots.txt is used for longer, so by then a denied page is worth judging again.
@@ -17,13 +17,13 @@ const AFTER_A_DENIAL: Duration = Duration::from_hours(24);
 /// Claims about a page are ignored once this many in a row have proved false, until it does change.
 const FALSE_CLAIMS: u8 = 2;
 
-fn learning(settings: &Settings) -> Option<Schedule> {
-    settings.revisit.filter(|schedule| schedule.learns())
+fn learning(settings: &HostSettings) -> Option<Schedule> {
+    settings.limits.revisit.filter(|schedule| schedule.learns())
 }
 
 /// How long after it was settled an entry of such a lane is due again.
-pub(super) fn wait_in(kind: Kind, settings: &Settings) -> Duration {
-    match (settings.revisit, kind) {
+pub(super) fn wait_in(kind: Kind, settings: &HostSettings) -> Duration {
+    match (settings.limits.revisit, kind) {
         (Some(schedule), Kind::Settled(Fate::Done)) => schedule.shortest,
         (Some(schedule), Kind::Watched(step)) => schedule.clamp(seconds_of_step(step)),
         (Some(schedule), Kind::Settled(Fate::Failed | Fate::Unreachable)) => schedule.pivot(),

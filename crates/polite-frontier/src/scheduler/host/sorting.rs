@@ -13,7 +13,7 @@ use super::queue::queued_lane;
 use super::state::Host;
 use crate::format::current::{Entry, Fate, Kind, LaneKey, Millis, SavedReason, Sorting};
 use crate::scheduler::exclusion::Candidate;
-use crate::scheduler::settings::Settings;
+use crate::scheduler::host::settings::HostSettings;
 use crate::seen::{Mark, MarkKey, Rank};
 
 /// After a sort for ranks or claims, a host has no other for a second for each this many entries in it.
@@ -31,8 +31,8 @@ fn is_bound_by_exclusion(lane: LaneKey) -> bool {
 }
 
 /// Whether the exclusion has changed since the host's lanes were sorted by it.
-pub(crate) fn is_behind_exclusion(host: &Host, settings: &Settings) -> bool {
-    settings.exclusion_version().is_some_and(|version| version != host.sorting().excluded_by)
+pub(crate) fn is_behind_exclusion(host: &Host, settings: &HostSettings) -> bool {
+    settings.exclusions.version().is_some_and(|version| version != host.sorting().excluded_by)
         && host.queue().lanes().iter().any(|lane| is_bound_by_exclusion(lane.key()))
 }
 
@@ -42,7 +42,7 @@ pub(super) fn is_being_sorted(lane: &Lane) -> bool {
 }
 
 /// Whether the exclusion has yet to reach some of the host's URLs.
-pub(crate) fn awaits_exclusion(host: &Host, settings: &Settings) -> bool {
+pub(crate) fn awaits_exclusion(host: &Host, settings: &HostSettings) -> bool {
     is_behind_exclusion(host, settings) || host.queue().lanes().iter().any(is_being_sorted)
 }
 
@@ -52,12 +52,16 @@ pub(crate) fn sorted_by(host: &Host, version: u32) -> bool {
     bound.all(|lane| host.sorting().excluded_by == version && !is_being_sorted(lane))
 }
 
-pub(super) fn is_excluded(host: &Host, settings: &Settings, lane: LaneKey, entry: &Entry<'_>) -> bool {
+pub(super) fn is_excluded(host: &Host, settings: &HostSettings, lane: LaneKey, entry: &Entry<'_>) -> bool {
     let candidate = || Candidate { host: host.name(), site: host.origin(lane.origin).site, entry };
     // While the caller has given no rule, what its last one set aside stays there.
     let was_excluded = lane.kind == Kind::Excluded && entry.failure == EXCLUDED;
-    settings.blocks(host.name(), entry.path)
-        || settings.exclusion.as_ref().map_or(was_excluded, |exclusion| (exclusion.matches)(&candidate()))
+    settings.exclusions.blocks(host.name(), entry.path)
+        || settings
+            .exclusions
+            .rule
+            .as_ref()
+            .map_or(was_excluded, |exclusion| (exclusion.matches)(&candidate()))
 }
 
 /// Whether a host has sorted for so long that it should be let make a request.
@@ -78,7 +82,7 @@ pub(crate) fn go_before_requests(edit: &mut Edit<'_>) {
 
 /// A host that has no URL yet has nothing to catch up with.
 pub(super) fn start_up_to_date(edit: &mut Edit<'_>) {
-    if let Some(excluded_by) = edit.settings().exclusion_version() {
+    if let Some(excluded_by) = edit.settings().exclusions.version() {
         edit.set_sorting(Sorting { excluded_by, ..edit.host().sorting() });
     }
 }
@@ -105,7 +109,7 @@ pub(super) fn raise(edit: &mut Edit<'_>, fingerprint: u64, mark: Mark, request: 
 /// Begins the sweeps that are called for. None may be under way.
 pub(crate) fn begin(edit: &mut Edit<'_>) {
     let sorting = edit.host().sorting();
-    if let Some(excluded_by) = edit.settings().exclusion_version()
+    if let Some(excluded_by) = edit.settings().exclusions.version()
         && is_behind_exclusion(edit.host(), edit.settings())
     {
         edit.begin_sweeps(true, is_bound_by_exclusion);
@@ -126,7 +130,7 @@ pub(crate) fn begin(edit: &mut Edit<'_>) {
 /// Moves `entry`, the front of a queued lane or of the excluded one, to where it now belongs.
 pub(super) fn refile(edit: &mut Edit<'_>, lane: LaneKey, entry: &Entry<'_>) {
     let (now, was_excluded) = (edit.now(), lane.kind == Kind::Excluded);
-    let is_blocked = edit.settings().blocks(edit.host().name(), entry.path);
+    let is_blocked = edit.settings().exclusions.blocks(edit.host().name(), entry.path);
     let (failure, reason) =
         if is_blocked { (BLOCKED, SavedReason::Blocked) } else { (EXCLUDED, SavedReason::Excluded) };
     match (is_excluded(edit.host(), edit.settings(), lane, entry), was_excluded) {

@@ -15,8 +15,8 @@ use super::queue::Queue;
 use crate::error::Error;
 use crate::format::current::{Change, Entry, Fate, Kind, LaneKey, Orders, Origin, Politeness, Site, Sorting};
 use crate::format::key::{Key, Partition};
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::report::DelaySource;
-use crate::scheduler::settings::Settings;
 use crate::seen::spill_file::SpillFile;
 use crate::seen::{Mark, MarkKey, Seen, Slice, Slot, fingerprint};
 
@@ -320,7 +320,7 @@ impl Host {
     }
 
     /// The longest of every delay that anyone asks for.
-    pub(crate) fn delay(&self, settings: &Settings) -> (Duration, DelaySource) {
+    pub(crate) fn delay(&self, settings: &HostSettings) -> (Duration, DelaySource) {
         let (politeness, of_site) = (&settings.politeness, settings.of_site(self.name(), |site| site.delay));
         let own = of_site.map_or((politeness.delay, DelaySource::Own), |delay| (delay, DelaySource::Site));
         let mut longest = own;

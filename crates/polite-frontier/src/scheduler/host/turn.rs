@@ -9,7 +9,7 @@ use super::plan::AWAITED_RETRIES;
 use super::state::Host;
 use super::{gate, sorting};
 use crate::format::current::{Digest, Kind, LaneKey, NO_RULES, PauseCause, Site};
-use crate::scheduler::settings::Settings;
+use crate::scheduler::host::settings::HostSettings;
 
 /// A redirect of a robots.txt that has not ended after this long may have lost the caller who was following it.
 const STRANDED_AFTER: Duration = Duration::from_secs(10);
@@ -39,7 +39,13 @@ pub(crate) struct Waited {
 }
 
 impl Readiness {
-    pub(crate) fn of(host: &Host, index: u8, settings: &Settings, waited: Waited, now: Timestamp) -> Self {
+    pub(crate) fn of(
+        host: &Host,
+        index: u8,
+        settings: &HostSettings,
+        waited: Waited,
+        now: Timestamp,
+    ) -> Self {
         let (origin, embargo) = (host.origin(index), host.embargoed_until());
         // A host that is embargoed waits for the origin that has caused that.
         let pausing =

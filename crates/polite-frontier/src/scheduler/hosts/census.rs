@@ -11,9 +11,9 @@ use robots_policy::Timestamp;
 use crate::format::current::{Fate, Tally};
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::report::{Outlook, counts, time_after_next_fetch};
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::host::state::Host;
 use crate::scheduler::report::{Counts, Stats};
-use crate::scheduler::settings::Settings;
 
 const HOSTS_PER_BLOCK: u32 = 64;
 
@@ -50,7 +50,7 @@ pub(super) struct Block {
 impl Block {
     pub(super) fn of<'a>(
         hosts: impl Iterator<Item = (&'a Host, Outlook)>,
-        settings: &Settings,
+        settings: &HostSettings,
         now: Timestamp,
     ) -> Self {
         let mut block = Self { valid_until: Timestamp::MAX, ..Self::default() };

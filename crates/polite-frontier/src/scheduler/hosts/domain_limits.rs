@@ -5,9 +5,9 @@ use hashbrown::HashSet;
 use crate::format::current::Kind;
 use crate::scheduler::dispatch::turns::Domain;
 use crate::scheduler::host::fetch::Fetch;
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::host::state::Host;
 use crate::scheduler::report::Hold;
-use crate::scheduler::settings::Settings;
 use crate::url::address::domain_of;
 
 /// A domain is not suspected of anything with fewer hosts, or pages, than these.
@@ -17,37 +17,37 @@ const MANY_PAGES: u64 = 10_000;
 const BROAD_CRAWL: usize = 10;
 
 /// The limit that keeps a host from new pages, if its domain has had this many pages and contacted hosts.
-fn limit_at(pages: u64, hosts: u32, is_contacted: bool, settings: &Settings) -> Option<Hold> {
-    if settings.max_pages_per_domain.is_some_and(|most| pages >= most.into()) {
+fn limit_at(pages: u64, hosts: u32, is_contacted: bool, settings: &HostSettings) -> Option<Hold> {
+    if settings.limits.pages_per_domain.is_some_and(|most| pages >= most.into()) {
         Some(Hold::DomainPageLimit)
-    } else if !is_contacted && settings.max_hosts_per_domain.is_some_and(|most| hosts >= most) {
+    } else if !is_contacted && settings.limits.hosts_per_domain.is_some_and(|most| hosts >= most) {
         Some(Hold::DomainHostLimit)
     } else {
         None
     }
 }
 
-fn are_set(settings: &Settings) -> bool {
-    settings.max_pages_per_domain.or(settings.max_hosts_per_domain).is_some()
+fn are_set(settings: &HostSettings) -> bool {
+    settings.limits.pages_per_domain.or(settings.limits.hosts_per_domain).is_some()
 }
 
 /// The limit that keeps a host from new pages.
 pub(super) fn reached<'a>(
     host: &Host,
     domain: impl FnOnce() -> &'a Domain,
-    settings: &Settings,
+    settings: &HostSettings,
 ) -> Option<Hold> {
     let domain = are_set(settings).then(domain)?;
     limit_at(domain.pages, domain.contacted_hosts, host.is_contacted(), settings)
 }
 
 /// The same, for any of a domain's hosts that has never been contacted.
-pub(super) fn of_new_hosts(domain: &Domain, settings: &Settings) -> Option<Hold> {
+pub(super) fn of_new_hosts(domain: &Domain, settings: &HostSettings) -> Option<Hold> {
     limit_at(domain.pages, domain.contacted_hosts, false, settings)
 }
 
 /// Whether a request counts towards a limit that the domain's requests in flight could reach by themselves.
-pub(crate) fn may_be_passed(host: &Host, fetch: Fetch, domain: &Domain, settings: &Settings) -> bool {
+pub(crate) fn may_be_passed(host: &Host, fetch: Fetch, domain: &Domain, settings: &HostSettings) -> bool {
     let counts = match fetch {
         _ if !are_set(settings) => false,
         Fetch::Page(lane, _) => matches!(lane.kind, Kind::Ready(_)),

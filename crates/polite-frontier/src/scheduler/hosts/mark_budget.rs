@@ -1,9 +1,11 @@
 //! Keeping the marks of large hosts within their share of memory.
 
+use std::sync::Arc;
+
 use super::index::HostIndex;
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::lane::Usage;
-use crate::scheduler::settings::Settings;
+use crate::seen::spill_file::SpillFile;
 
 /// Goes round the hosts like the hand of a clock, so the marks that spill are those that have gathered longest.
 #[derive(Default)]
@@ -18,11 +20,11 @@ impl MarkBudget {
         hosts: &mut HostIndex,
         usage: &mut Usage,
         most: usize,
-        settings: &Settings,
+        file: &Arc<SpillFile>,
     ) {
         while usage.marks.spillable() > most {
             self.hand %= hosts.end();
-            let has_been_round = hosts[self.hand].spill_marks(&settings.spill_file, usage);
+            let has_been_round = hosts[self.hand].spill_marks(file, usage);
             self.hand += HostId::from(has_been_round);
         }
     }

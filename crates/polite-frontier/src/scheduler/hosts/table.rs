@@ -15,19 +15,20 @@ use super::mark_budget::MarkBudget;
 use crate::error::Error;
 use crate::format::current::{LaneKey, Tally};
 use crate::format::key::Partition;
+use crate::scheduler::budget::Budget;
 use crate::scheduler::dispatch::turns::{Dispatch, Used};
 use crate::scheduler::exclusion::Exclusion;
 use crate::scheduler::host::edit::{Edit, Environment, Outputs, Scratch};
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::lane::Usage;
 use crate::scheduler::host::plan::Plan;
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::host::state::Host;
 use crate::scheduler::journal::{Journal, Waiters};
 use crate::scheduler::limiter::LimiterClock;
 use crate::scheduler::notices::queues::NoticeQueues;
 use crate::scheduler::reads::SPARED;
 use crate::scheduler::report::Hold;
-use crate::scheduler::settings::Settings;
 use crate::seen::{Slice, Slot};
 use crate::url::blocklist::Blocklist;
 
@@ -41,6 +42,7 @@ pub(crate) struct Aftermath {
 pub(crate) struct HostTable {
     hosts: HostIndex,
     environment: Environment,
+    budget: Budget,
     usage: Usage,
     /// The caller's notes, and what it builds from them, take room from the hosts.
     bytes_of_notes: usize,
@@ -57,10 +59,11 @@ fn used_by(host: &Host) -> Used {
 }
 
 impl HostTable {
-    pub(crate) fn new(settings: Settings, seed: u64) -> Self {
+    pub(crate) fn new(settings: HostSettings, budget: Budget, seed: u64) -> Self {
         Self {
             hosts: HostIndex::default(),
             environment: Environment { settings, seed, limiter_clock: LimiterClock::default() },
+            budget,
             usage: Usage::default(),
             bytes_of_notes: 0,
             with_heads: VecDeque::new(),
@@ -75,17 +78,21 @@ impl HostTable {
         &self.environment
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &HostSettings {
         &self.environment.settings
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
     }
 
     /// The caller must file anew the hosts whose plans this changes.
     pub(crate) fn replace_blocklist(&mut self, list: Arc<Blocklist>) {
-        self.environment.settings.blocklist = Some(list);
+        self.environment.settings.exclusions.blocklist = Some(list);
     }
 
     pub(crate) fn replace_exclusion(&mut self, exclusion: Option<Exclusion>) -> Option<Exclusion> {
-        std::mem::replace(&mut self.environment.settings.exclusion, exclusion)
+        std::mem::replace(&mut self.environment.settings.exclusions.rule, exclusion)
     }
 
     /// The caller must file anew the hosts that have saved notices.
@@ -240,9 +247,15 @@ impl HostTable {
         if !host.is_dirty() {
             return false;
         }
-        let (seed, shares, commit) =
-            (self.environment.seed, self.environment.settings.memory, journal.open_commit());
-        host.checkpoint(seed, shares, commit, &mut |key, value| journal.write(key, value), &mut self.usage);
+        let (seed, most_unsliced, commit) =
+            (self.environment.seed, self.budget.marks_of_a_small_host, journal.open_commit());
+        host.checkpoint(
+            seed,
+            most_unsliced,
+            commit,
+            &mut |key, value| journal.write(key, value),
+            &mut self.usage,
+        );
         if host.seen().is_being_sliced() && !host.is_damaged() {
             host.mark_dirty();
             journal.checkpoint_soon(id);
@@ -273,7 +286,7 @@ impl HostTable {
         for _ in SPARED..self.with_heads.len() {
             // Heads that were used up leave stale numbers behind, which must not pile up.
             let is_overlong = self.with_heads.len() > 2 * self.hosts.len();
-            let is_over_budget = self.usage.total() > self.settings().memory.queues;
+            let is_over_budget = self.usage.total() > self.budget.queues;
             let Some(id) = self.with_heads.pop_front_if(|_| is_over_budget || is_overlong) else { return };
             let host = &mut self.hosts[id];
             if host.pace().record().is_in_flight {
@@ -286,7 +299,7 @@ impl HostTable {
 
     /// Spills marks until those that can spill take no more than `most` bytes.
     pub(crate) fn spill_marks(&mut self, most: usize) {
-        self.mark_budget.enforce(&mut self.hosts, &mut self.usage, most, &self.environment.settings);
+        self.mark_budget.enforce(&mut self.hosts, &mut self.usage, most, &self.budget.spill_file);
     }
 
     /// Makes all rules stale, when their age can no longer be trusted.

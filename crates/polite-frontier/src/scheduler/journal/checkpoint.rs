@@ -33,21 +33,21 @@ pub(crate) struct Cut {
 ///
 /// A checkpoint covers the whole commit, so checkpoints are its last step.
 pub(crate) fn cut(hosts: &mut HostTable, cold: &mut ColdTable, journal: &mut Journal, cut: Cut) -> Batch {
-    let shares = hosts.settings().memory;
     checkpoint_inboxes(hosts, cold, journal, cut);
     let budget = budget_of_queues(hosts, cold);
     let is_behind = checkpoint_hosts(hosts, cold, journal, cut);
     let batch = journal.cut(cut.time, cut.at_rest, cold.needs());
     if is_behind || cut.excess_of_hosts > 0 {
         let are_queues_far_behind = is_behind && hosts.usage().tails() > budget / 8 * 7;
-        journal.continue_checkpoints(are_queues_far_behind || cut.excess_of_hosts > shares.hosts / 16);
+        journal
+            .continue_checkpoints(are_queues_far_behind || cut.excess_of_hosts > hosts.budget().hosts / 16);
     }
     batch
 }
 
 /// The memory for the hosts' queues, which is what the inboxes' tails leave.
 fn budget_of_queues(hosts: &HostTable, cold: &ColdTable) -> usize {
-    hosts.settings().memory.queues.saturating_sub(cold.tail_bytes())
+    hosts.budget().queues.saturating_sub(cold.tail_bytes())
 }
 
 /// Whether the journal is over `longest` bytes, or far longer than what only it has saved.
@@ -66,7 +66,7 @@ pub(crate) fn are_hosts_due(hosts: &HostTable, cold: &ColdTable, journal: &Journ
 }
 
 fn checkpoint_inboxes(hosts: &HostTable, cold: &mut ColdTable, journal: &mut Journal, cut: Cut) {
-    let budget = hosts.settings().memory.queues;
+    let budget = hosts.budget().queues;
     cold.checkpoint_overdue(journal);
     while (cut.empties_inbox_tails || cold.tail_bytes() > budget / 3) && cold.checkpoint_oldest(journal) {}
     let is_journal_long = is_long(hosts, cold, journal, cut.longest_journal);

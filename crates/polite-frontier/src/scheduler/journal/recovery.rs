@@ -5,19 +5,19 @@ use crate::error::{Error, Result};
 use crate::format::cold::ColdRecord;
 use crate::format::current::{Change, Header, HostRecord};
 use crate::format::key::{Content, Key, PARTITIONS, Partition};
+use crate::scheduler::budget::Budget;
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::lane::Usage;
 use crate::scheduler::host::state::Host;
 use crate::scheduler::hosts::index::HostIndex;
 use crate::scheduler::hosts::mark_budget::MarkBudget;
 use crate::scheduler::partition::table::ColdTable;
-use crate::scheduler::settings::Settings;
 use crate::seen::decode_block;
 
 /// Hosts being read back. Give it all records of its partitions, then the journal in order.
 pub(crate) struct Recovery {
     seed: u64,
-    settings: Settings,
+    budget: Budget,
     mark_budget: MarkBudget,
     /// For each partition, the first journal record that is about it.
     first_records: Vec<u64>,
@@ -48,7 +48,7 @@ pub(crate) struct ColdHosts {
 
 impl Recovery {
     /// Each partition comes with the first record of `writer`'s journal that applies to it.
-    pub(crate) fn new(settings: &Settings, seed: u64, writer: u64, partitions: &[(Partition, u64)]) -> Self {
+    pub(crate) fn new(budget: &Budget, seed: u64, writer: u64, partitions: &[(Partition, u64)]) -> Self {
         let mut first_records = vec![u64::MAX; PARTITIONS];
         partitions.iter().for_each(|&(partition, first)| first_records[partition.index()] = first);
         let recovered = Recovered {
@@ -57,10 +57,10 @@ impl Recovery {
             hosts: HostIndex::default(),
             usage: Usage::default(),
             journal: Replayed::default(),
-            cold: ColdTable::default(),
+            cold: ColdTable::new(budget),
         };
-        let (settings, mark_budget) = (settings.clone(), MarkBudget::default());
-        Self { seed, settings, mark_budget, first_records, covered: Vec::new(), last_header: None, recovered }
+        let (budget, mark_budget) = (budget.clone(), MarkBudget::default());
+        Self { seed, budget, mark_budget, first_records, covered: Vec::new(), last_header: None, recovered }
     }
 
     pub(crate) fn last_header(&self) -> Option<Header> {
@@ -91,7 +91,7 @@ impl Recovery {
             };
             self.recovered.hosts[id].load_unsliced_marks(slots, &mut self.recovered.usage);
             let Recovered { hosts, usage, .. } = &mut self.recovered;
-            self.mark_budget.enforce(hosts, usage, self.settings.memory.marks, &self.settings);
+            self.mark_budget.enforce(hosts, usage, self.budget.marks, &self.budget.spill_file);
             return Ok(());
         }
         let record: HostRecord = key.decode(value)?;

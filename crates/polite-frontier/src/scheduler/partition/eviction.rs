@@ -19,10 +19,10 @@ use robots_policy::Timestamp;
 
 use super::table::ColdTable;
 use crate::format::key::{PARTITIONS, Partition};
+use crate::scheduler::budget::BYTES_PER_HOST;
 use crate::scheduler::hosts::table::HostTable;
 use crate::scheduler::journal::Journal;
 use crate::scheduler::journal::checkpoint;
-use crate::scheduler::settings::BYTES_PER_HOST;
 
 /// Fewer hosts are quickly written, however few URLs each has.
 const FEW_HOSTS: usize = 2048;
@@ -78,21 +78,21 @@ impl Default for Evictor {
 
 /// Whether a partition stays in memory while the crawl runs.
 pub(crate) fn is_too_large(hosts: &HostTable, partition: Partition) -> bool {
-    hosts.of_partition(partition).len() > MANY_HOSTS.max(hosts.settings().memory.hosts / BYTES_PER_HOST / 4)
+    hosts.of_partition(partition).len() > MANY_HOSTS.max(hosts.budget().hosts / BYTES_PER_HOST / 4)
 }
 
 /// The bytes that hosts and marks take, and the most that they may. Notes may take three quarters of the hosts' share.
 pub(super) fn memory_use(hosts: &HostTable, cold: &ColdTable) -> (usize, usize) {
-    let shares = hosts.settings().memory;
+    let shares = hosts.budget();
     let used = hosts.len() * BYTES_PER_HOST + hosts.usage().marks.total() + cold.sieve_bytes().total();
     (used, shares.hosts + shares.marks - hosts.bytes_of_notes().min(shares.hosts / 4 * 3))
 }
 
 /// Keeps the marks of large hosts and of sieves within their share. If both want more, each has half.
 pub(crate) fn spill_marks(hosts: &mut HostTable, cold: &mut ColdTable) {
-    let share = hosts.settings().memory.marks;
+    let share = hosts.budget().marks;
     hosts.spill_marks(share - cold.sieve_bytes().spillable().min(share / 2));
-    cold.spill_sieves(share - hosts.usage().marks.spillable(), hosts.settings());
+    cold.spill_sieves(share - hosts.usage().marks.spillable());
 }
 
 /// How many bytes hosts are over `eighths` eighths of their budget.
@@ -139,8 +139,7 @@ impl Evictor {
     /// more commits are needed for that.
     pub(crate) fn close(&mut self, hosts: &HostTable, cold: &ColdTable) -> bool {
         self.is_only_adding = false;
-        let is_large =
-            !cold.is_empty() || excess(hosts, cold, 2) > 0 || hosts.settings().spill_file.is_used();
+        let is_large = !cold.is_empty() || excess(hosts, cold, 2) > 0 || hosts.budget().spill_file.is_used();
         if is_large && !self.is_closing {
             (self.is_closing, self.hand) = (true, 0);
         }

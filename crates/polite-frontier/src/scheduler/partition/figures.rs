@@ -9,10 +9,10 @@ use crate::format::cold::{ColdFigures, HeldHosts};
 use crate::format::current::{Fate, NO_HOST};
 use crate::scheduler::host::duplicates;
 use crate::scheduler::host::report::{Outlook, counts, time_after_next_fetch};
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::host::state::Host;
 use crate::scheduler::hosts::census::Held;
 use crate::scheduler::report::Stats;
-use crate::scheduler::settings::Settings;
 
 /// A partition's held hosts are counted in at most this many groups, each until the last of it is free.
 const GROUPS: usize = 16;
@@ -52,7 +52,13 @@ impl HeldHosts {
 
 impl ColdFigures {
     /// A call to [`compact`](Self::compact) must follow the last of these.
-    pub(super) fn add_host(&mut self, host: &Host, outlook: Outlook, settings: &Settings, now: Timestamp) {
+    pub(super) fn add_host(
+        &mut self,
+        host: &Host,
+        outlook: Outlook,
+        settings: &HostSettings,
+        now: Timestamp,
+    ) {
         let tally = host.queue().tally();
         self.hosts += u64::from(host.name() != NO_HOST);
         self.unsorted += host.queue().unsorted();

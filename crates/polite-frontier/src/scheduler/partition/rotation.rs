@@ -9,9 +9,10 @@ use super::pins::Pins;
 use super::table::ColdTable;
 use super::working_set::WorkingSet;
 use crate::format::key::Partition;
+use crate::scheduler::budget::BYTES_PER_HOST;
 use crate::scheduler::dispatch::turns::Dispatch;
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::hosts::table::HostTable;
-use crate::scheduler::settings::{BYTES_PER_HOST, Settings};
 
 /// While memory is full, the next partition waits this long for each host that the last one brought in vain.
 /// That is a few times what it takes to read one, so reading takes a small share of the time.
@@ -71,13 +72,13 @@ impl Rotation {
     }
 
     /// The partition to read next, unless one is being read.
-    pub(crate) fn next_call(&self, cold: &ColdTable, pins: &Pins, settings: &Settings) -> Option<Call> {
+    pub(crate) fn next_call(&self, cold: &ColdTable, pins: &Pins, settings: &HostSettings) -> Option<Call> {
         if self.loading.is_some() {
             return None;
         }
         let call = |cause| move |partition| Call { partition, cause };
         // Only looking at a state must change nothing.
-        let full = cold.with_full_inbox(settings).filter(|_| !settings.is_console);
+        let full = cold.with_full_inbox().filter(|_| !settings.is_console);
         let asked = pins.asked_for().find(|&partition| cold.can_come_back(partition)).map(call(Cause::Asked));
         asked.or(self.has_turn.map(call(Cause::Turn))).or(full.map(call(Cause::FullInbox)))
     }

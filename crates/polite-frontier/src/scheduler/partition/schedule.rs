@@ -6,9 +6,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::format::codec::encode;
 use crate::format::cold::{ColdRecord, ColdSchedule};
 use crate::scheduler::host::plan::Plan;
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::host::sorting::sorted_by;
 use crate::scheduler::host::state::Host;
-use crate::scheduler::settings::Settings;
 
 /// When some cold hosts next have something to do.
 #[derive(Clone, Copy)]
@@ -31,19 +31,19 @@ impl Due {
 }
 
 /// Of all that a host's plan depends on and that stays the same for a run.
-pub(super) fn digest(settings: &Settings) -> u64 {
-    xxh3_64(&encode(&(&settings.politeness, settings.limits(), &settings.terms.sites, settings.is_console)))
+pub(super) fn digest(settings: &HostSettings) -> u64 {
+    xxh3_64(&encode(&(&settings.politeness, settings.limits, &settings.terms.sites, settings.is_console)))
 }
 
 impl ColdSchedule {
     /// For no host.
-    pub(super) fn new(settings: &Settings) -> Self {
+    pub(super) fn new(settings: &HostSettings) -> Self {
         Self {
             wake_at: Timestamp::MAX,
             awaited_at: Timestamp::MAX,
             priority: None,
             settings: Some(digest(settings)),
-            excluded_by: Some(settings.exclusion_version().unwrap_or(0)),
+            excluded_by: Some(settings.exclusions.version().unwrap_or(0)),
         }
     }
 
@@ -56,14 +56,14 @@ impl ColdSchedule {
         self.excluded_by.take_if(|version| !sorted_by(host, *version));
     }
 
-    pub(super) fn is_behind_exclusion(&self, settings: &Settings) -> bool {
-        settings.exclusion_version().is_some_and(|version| Some(version) != self.excluded_by)
+    pub(super) fn is_behind_exclusion(&self, settings: &HostSettings) -> bool {
+        settings.exclusions.version().is_some_and(|version| Some(version) != self.excluded_by)
     }
 }
 
 impl ColdRecord {
     /// If the settings are not those that its hosts left under, only they themselves can tell, so they are due at once.
-    pub(super) fn due(&self, settings: &Settings, digest: u64) -> Due {
+    pub(super) fn due(&self, settings: &HostSettings, digest: u64) -> Due {
         let must_look = self.schedule.settings != Some(digest)
             || self.schedule.is_behind_exclusion(settings)
             || settings.sends_saved_notices && self.figures.notices > 0;

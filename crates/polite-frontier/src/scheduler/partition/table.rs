@@ -13,14 +13,15 @@ use super::sieve::Sieve;
 use crate::error::Error;
 use crate::format::cold::{ClockOffset, ColdRecord, ColdSchedule};
 use crate::format::key::{Key, PARTITIONS, Partition};
+use crate::scheduler::budget::Budget;
 use crate::scheduler::host::edit::Environment;
 use crate::scheduler::host::plan::Plan;
 use crate::scheduler::host::report::Outlook;
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::host::state::Host;
 use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::{HEADER_LASTS, Journal};
 use crate::scheduler::report::Stats;
-use crate::scheduler::settings::Settings;
 use crate::seen::table::MarkBytes;
 
 #[derive(Default)]
@@ -54,6 +55,7 @@ pub(crate) struct Leaving<'a> {
 }
 
 pub(crate) struct ColdTable {
+    budget: Budget,
     slots: Vec<Slot>,
     len: usize,
     /// Each with the first commit of a tail that it has had, the oldest first.
@@ -69,9 +71,10 @@ pub(crate) struct ColdTable {
     fullest: (u64, Partition),
 }
 
-impl Default for ColdTable {
-    fn default() -> Self {
+impl ColdTable {
+    pub(crate) fn new(budget: &Budget) -> Self {
         Self {
+            budget: budget.clone(),
             slots: std::iter::repeat_with(Slot::default).take(PARTITIONS).collect(),
             len: 0,
             tails: VecDeque::new(),
@@ -83,9 +86,7 @@ impl Default for ColdTable {
             fullest: Default::default(),
         }
     }
-}
 
-impl ColdTable {
     fn get(&self, partition: Partition) -> Option<&Cold> {
         self.slots[partition.index()].cold.as_deref()
     }
@@ -133,7 +134,7 @@ impl ColdTable {
         partition: Partition,
         mut in_memory: Vec<String>,
         journal: &Journal,
-        settings: &Settings,
+        settings: &HostSettings,
     ) {
         let slot = &mut self.slots[partition.index()];
         let cold = slot.cold.get_or_insert_with(|| {
@@ -200,7 +201,7 @@ impl ColdTable {
         &mut self,
         partition: Partition,
         journal: &mut Journal,
-        settings: &Settings,
+        settings: &HostSettings,
     ) -> Timestamp {
         self.checkpoint(partition, journal);
         let Some(cold) = self.take(partition) else { return Timestamp::MAX };
@@ -238,7 +239,7 @@ impl ColdTable {
     }
 
     /// Its hosts stay cold for the rest of this run, and the others go on.
-    pub(crate) fn stop_for_damage(&mut self, partition: Partition, damage: &Error, settings: &Settings) {
+    pub(crate) fn stop_for_damage(&mut self, partition: Partition, damage: &Error, settings: &HostSettings) {
         if let Some(cold) = &mut self.slots[partition.index()].cold
             && cold.damage.replace(damage.clone()).is_none()
         {
@@ -267,11 +268,11 @@ impl ColdTable {
         self.record(partition).is_some_and(|record| record.figures.has_failures())
     }
 
-    pub(crate) fn is_behind_exclusion(&self, partition: Partition, settings: &Settings) -> bool {
+    pub(crate) fn is_behind_exclusion(&self, partition: Partition, settings: &HostSettings) -> bool {
         self.record(partition).is_some_and(|record| record.schedule.is_behind_exclusion(settings))
     }
 
-    pub(crate) fn add_to_stats(&self, stats: &mut Stats, settings: &Settings, now: Timestamp) {
+    pub(crate) fn add_to_stats(&self, stats: &mut Stats, settings: &HostSettings, now: Timestamp) {
         for (_, cold) in self.iter() {
             let (figures, paused_before) = (&cold.record.figures, stats.paused);
             figures.add_to(stats, settings.politeness.delay, now);

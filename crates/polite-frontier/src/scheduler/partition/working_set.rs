@@ -12,8 +12,8 @@ use std::time::Duration;
 use robots_policy::Timestamp;
 
 use crate::format::current::{Arrival, Source};
+use crate::scheduler::budget::{BYTES_PER_HOST, Budget};
 use crate::scheduler::dispatch::turns::Dispatch;
-use crate::scheduler::settings::{BYTES_PER_HOST, MemoryShares};
 
 /// One in so many of the hosts that memory could hold is enough to be busy. The rest of it is for the hosts that rest,
 /// and for the marks of the links that all of them find.
@@ -55,11 +55,11 @@ pub(crate) struct WorkingSet {
 }
 
 impl WorkingSet {
-    pub(crate) fn new(memory: MemoryShares) -> Self {
+    pub(crate) fn new(budget: &Budget) -> Self {
         Self {
             load: Load::default(),
-            enough_busy: memory.hosts / BYTES_PER_HOST / ROOM_FOR_EACH_BUSY,
-            longest_journal: memory.queues,
+            enough_busy: budget.hosts / BYTES_PER_HOST / ROOM_FOR_EACH_BUSY,
+            longest_journal: budget.queues,
             is_crawling: false,
             is_kept: false,
             size: usize::MAX,

@@ -63,7 +63,7 @@ impl Lookup {
             failure: None,
             tries: 0,
             is_excluded: false,
-            is_blocked: hosts.settings().blocks(address.host(), address.path()),
+            is_blocked: hosts.settings().exclusions.blocks(address.host(), address.path()),
             verdict: None,
             robots_txt: None,
             origin: None,

@@ -6,8 +6,8 @@ use robots_policy::Timestamp;
 
 use super::Host;
 use crate::clock::translate;
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::limiter::LimiterClock;
-use crate::scheduler::settings::Settings;
 
 /// A wait that is longer than this is saved at once, so that repeated restarts do not keep renewing it.
 const WORTH_SAVING: Duration = Duration::from_mins(1);
@@ -42,7 +42,7 @@ impl Host {
     pub(crate) fn take_over(
         &mut self,
         terms: Handover,
-        settings: &Settings,
+        settings: &HostSettings,
         clock: &LimiterClock,
         now: Timestamp,
     ) -> bool {

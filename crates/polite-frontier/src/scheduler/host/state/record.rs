@@ -7,7 +7,6 @@ use crate::format::key::{Key, Partition};
 use crate::scheduler::host::lane::Usage;
 use crate::scheduler::host::queue::Queue;
 use crate::scheduler::journal::CommitId;
-use crate::scheduler::settings::MemoryShares;
 use crate::seen::{ChunkHint, SLICES, Seen, fingerprint};
 
 /// So many chunks are searched in a moment, so their URLs need no hints.
@@ -40,14 +39,14 @@ impl Host {
     pub(crate) fn checkpoint(
         &mut self,
         seed: u64,
-        shares: MemoryShares,
+        marks_of_a_small_host: usize,
         CommitId { writer, sequence }: CommitId,
         write: &mut dyn FnMut(Key, Option<Vec<u8>>),
         usage: &mut Usage,
     ) {
         let changed = self.write_tails(seed, write, usage);
         let (partition, name) = (self.partition, &self.name);
-        let most_unsliced = (!self.is_damaged).then_some(shares.marks_of_a_small_host);
+        let most_unsliced = (!self.is_damaged).then_some(marks_of_a_small_host);
         self.seen.checkpoint(changed, most_unsliced, &mut |slice, number, block| {
             write(Key::seen(partition, name, slice.map(|it| it.0), number), block)
         });

@@ -8,12 +8,10 @@ use super::{Cold, ColdTable};
 use crate::format::codec::{append, encode};
 use crate::format::current::{Arrival, Effect, Message};
 use crate::format::key::{Key, PARTITIONS, Partition};
-use crate::scheduler::host::edit::Environment;
 use crate::scheduler::journal::Journal;
 use crate::scheduler::partition::recent_links::RecentLinks;
 use crate::scheduler::partition::schedule::Due;
 use crate::scheduler::partition::sieve::Sifted;
-use crate::scheduler::settings::Settings;
 
 /// An inbox's tail becomes a chunk at this size, before its buffer would grow past 64 KiB.
 const INBOX_CHUNK: usize = 40 << 10;
@@ -35,35 +33,30 @@ impl ColdTable {
     }
 
     /// Whether the partition's hosts must come back before a URL can be added to one of them.
-    pub(crate) fn must_come_back(&self, partition: Partition, settings: &Settings) -> bool {
+    pub(crate) fn must_come_back(&self, partition: Partition) -> bool {
         self.get(partition).is_some_and(|cold| {
             cold.damage.is_none()
-                && (cold.sieve.is_none() || cold.record.inbox_bytes > settings.memory.full_inbox())
+                && (cold.sieve.is_none() || cold.record.inbox_bytes > self.budget.full_inbox())
         })
     }
 
-    pub(crate) fn with_full_inbox(&self, settings: &Settings) -> Option<Partition> {
+    pub(crate) fn with_full_inbox(&self) -> Option<Partition> {
         let (bytes, partition) = self.fullest;
-        (bytes > settings.memory.full_inbox()).then_some(partition)
+        (bytes > self.budget.full_inbox()).then_some(partition)
     }
 
     /// Whether inboxes are filling faster than their hosts come back for them.
-    pub(crate) fn is_overflowing(&self, settings: &Settings) -> bool {
-        self.fullest.0 > 2 * settings.memory.full_inbox()
+    pub(crate) fn is_overflowing(&self) -> bool {
+        self.fullest.0 > 2 * self.budget.full_inbox()
     }
 
-    pub(crate) fn sift(
-        &mut self,
-        partition: Partition,
-        arrival: &Arrival<'_>,
-        environment: &Environment,
-    ) -> Sifted {
+    pub(crate) fn sift(&mut self, partition: Partition, arrival: &Arrival<'_>, seed: u64) -> Sifted {
         let Some(cold) = &mut self.slots[partition.index()].cold else { return Sifted::unknown(arrival) };
         if let Some(sieve) = &mut cold.sieve {
-            return sieve.sift(arrival, environment.seed, &mut self.sieve_bytes);
+            return sieve.sift(arrival, seed, &mut self.sieve_bytes);
         }
-        let room = environment.settings.memory.marks / MARKS_TO_RECENT_LINKS / PARTITIONS;
-        if cold.recent_links.is_repeat(arrival, environment.seed, room) {
+        let room = self.budget.marks / MARKS_TO_RECENT_LINKS / PARTITIONS;
+        if cold.recent_links.is_repeat(arrival, seed, room) {
             return Sifted::Drop { needs_notice: false };
         }
         Sifted::unknown(arrival)
@@ -170,13 +163,13 @@ impl ColdTable {
     }
 
     /// Spills the sieves' marks, in turn, until they take no more than `most` bytes.
-    pub(crate) fn spill_sieves(&mut self, most: usize, settings: &Settings) {
+    pub(crate) fn spill_sieves(&mut self, most: usize) {
         let room_for_hosts = most / 2 / PARTITIONS;
         while self.sieve_bytes.spillable() > most {
             let sieve = self.slots[self.next_to_spill].cold.as_mut().and_then(|cold| cold.sieve.as_mut());
-            if sieve
-                .is_none_or(|sieve| sieve.spill(&settings.spill_file, room_for_hosts, &mut self.sieve_bytes))
-            {
+            if sieve.is_none_or(|sieve| {
+                sieve.spill(&self.budget.spill_file, room_for_hosts, &mut self.sieve_bytes)
+            }) {
                 self.next_to_spill = (self.next_to_spill + 1) % PARTITIONS;
             }
         }
