@@ -17,6 +17,7 @@ pub(crate) mod loading;
 mod node;
 pub(crate) mod notes;
 mod outputs;
+pub(crate) mod pending_links;
 mod push_back;
 pub(crate) mod query;
 pub(crate) mod reading;

@@ -34,7 +34,7 @@
 pub(crate) mod budget;
 pub(crate) mod change_rate;
 pub(crate) mod dispatch;
-mod events;
+pub(crate) mod events;
 pub(crate) mod exclusion;
 pub(crate) mod grant;
 pub(crate) mod host;

@@ -123,8 +123,8 @@ impl Frontier {
     /// From now on, the notices that `filter` accepts are [saved](Self::saved_notices) too, whether or not their URLs
     /// are tracked. It is not asked about duplicates.
     ///
-    /// The rule is not saved, so give it in each run. It runs under the frontier's lock, so it must be quick and must
-    /// not call the frontier.
+    /// The rule is not saved, so give it in each run. It runs under a lock of the frontier's, so it must be quick and
+    /// must not call the frontier.
     pub fn save_notices_if(&self, filter: impl Fn(&Notice) -> bool + Send + 'static) {
         self.shared().lock().scheduler.save_notices_if(Box::new(filter));
     }

@@ -17,6 +17,7 @@ use crate::driver::shared::State;
 use crate::driver::{loading, reading};
 use crate::error::{Error, Result};
 use crate::format::current::{Arrival, Entry, Lineage, NO_HOST, Redirected, Site, Source};
+use crate::scheduler::Scheduler;
 use crate::scheduler::host::intake::Admission;
 use crate::scheduler::notices::notice::{Notice, Reason};
 use crate::scheduler::reads::Awaited;
@@ -29,40 +30,45 @@ use crate::url::traps::LinkShapes;
 const ADDED_AT_ONCE: usize = 512;
 
 /// Where some requests come from.
-pub(crate) struct Sender<'a> {
+pub(crate) struct Sender {
     pub(crate) source: Source,
     /// The default for a request without one.
     pub(crate) depth: u32,
     /// For the links of a page, if traps are avoided.
-    pub(crate) page: Option<LinkingPage<'a>>,
+    pub(crate) page: Option<LinkingPage>,
 }
 
-pub(crate) struct LinkingPage<'a> {
-    pub(crate) host: &'a str,
+pub(crate) struct LinkingPage {
+    pub(crate) host: String,
     pub(crate) shapes: LinkShapes,
     pub(crate) lineage: Option<Lineage>,
 }
 
-const ADDED: Sender<'static> = Sender { source: Source::Added, depth: 0, page: None };
+const ADDED: Sender = Sender { source: Source::Added, depth: 0, page: None };
 
 /// Takes a request in at once. Its host may tell only later whether it is new.
-pub(crate) fn admit(state: &mut State, request: &Request, sender: &Sender<'_>, time: Reading) -> Admission {
+pub(crate) fn admit(
+    scheduler: &mut Scheduler,
+    request: &Request,
+    sender: &Sender,
+    time: Reading,
+) -> Admission {
     match arrival_of(request, sender, time) {
-        Ok(arrival) => state.scheduler.add(&arrival, time.now),
-        Err(refusal) => refuse(state, request, sender, refusal, time),
+        Ok(arrival) => scheduler.add(&arrival, time.now),
+        Err(refusal) => refuse(scheduler, request, sender, refusal, time),
     }
 }
 
 /// Takes in a request that has been added, unless something must be read to tell whether it is new.
-fn try_admit(state: &mut State, request: &Request, time: Reading) -> Result<Admission, Awaited> {
+fn try_admit(scheduler: &mut Scheduler, request: &Request, time: Reading) -> Result<Admission, Awaited> {
     match arrival_of(request, &ADDED, time) {
-        Ok(arrival) => state.scheduler.try_add(&arrival, time.now),
-        Err(refusal) => Ok(refuse(state, request, &ADDED, refusal, time)),
+        Ok(arrival) => scheduler.try_add(&arrival, time.now),
+        Err(refusal) => Ok(refuse(scheduler, request, &ADDED, refusal, time)),
     }
 }
 
 #[inline]
-fn arrival_of<'a>(request: &'a Request, sender: &Sender<'_>, time: Reading) -> Result<Arrival<'a>, Refusal> {
+fn arrival_of<'a>(request: &'a Request, sender: &Sender, time: Reading) -> Result<Arrival<'a>, Refusal> {
     let depth = request.depth.unwrap_or(sender.depth);
     if request.course() == Course::Loop {
         return Err(Refusal::RedirectLoop);
@@ -101,9 +107,9 @@ fn id_of(request: &Request) -> Option<u64> {
 
 /// Gives the notice of a request that cannot be queued, with the depth that it would have had.
 fn refuse(
-    state: &mut State,
+    scheduler: &mut Scheduler,
     request: &Request,
-    sender: &Sender<'_>,
+    sender: &Sender,
     refusal: Refusal,
     time: Reading,
 ) -> Admission {
@@ -114,14 +120,12 @@ fn refuse(
         depth,
         data: request.data.clone(),
     };
-    if request.is_tracked() || state.scheduler.post_notice(notice) {
+    if request.is_tracked() || scheduler.post_notice(notice) {
         let (text, data) = (request.text(), &request.data[..request.data.len().min(LARGEST_TRACKED_DATA)]);
         let entry =
             Entry { path: &text[..text.floor_char_boundary(LONGEST_URL)], depth, data, ..Entry::default() };
         let arrival = Arrival::new(NO_HOST, Site::usual(false), Source::Added, entry);
-        state
-            .scheduler
-            .add(&Arrival { refusal: Some(refusal.code()), id: id_of(request), ..arrival }, time.now);
+        scheduler.add(&Arrival { refusal: Some(refusal.code()), id: id_of(request), ..arrival }, time.now);
     }
     Admission::Refused(refusal)
 }
@@ -156,7 +160,7 @@ impl Unsaved {
     async fn add_again(self, handle: &Handle) -> Result<()> {
         let add = |state: &mut State, time: Reading| {
             for request in &self.requests {
-                admit(state, request, &ADDED, self.given_at.advanced_to(time.now));
+                admit(&mut state.scheduler, request, &ADDED, self.given_at.advanced_to(time.now));
             }
         };
         handle.save(add).await
@@ -215,7 +219,7 @@ async fn add_part(
             state.check_open()?;
             let mut awaited = None;
             for request in &requests[taken..] {
-                match try_admit(state, request, time) {
+                match try_admit(&mut state.scheduler, request, time) {
                     Ok(admission) => added.count(admission, first + taken),
                     Err(what) => {
                         awaited = Some(what);

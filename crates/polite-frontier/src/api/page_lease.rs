@@ -145,7 +145,7 @@ impl PageLease {
     /// Reports the reply and queues the page's links, and resolves once both are saved, as one.
     ///
     /// It takes effect at the call, even if the future is dropped, and never waits for room. If the lease has run out,
-    /// the result is still `Ok`, and [`Saving::is_late`] tells.
+    /// the result is still `Ok`, and [`Saving::is_late`] tells. Links after the first 2,048 are queued a moment later.
     pub fn finish<I>(self, reply: Reply, links: I) -> Saving
     where
         I: IntoIterator<Item: Into<Request>>,

@@ -39,7 +39,7 @@ impl Unsettled {
     /// A host that moves to another node waits 2 seconds for this. After that it [is late](Saving::is_late).
     pub fn settle(mut self, links: impl IntoIterator<Item: Into<Request>>) -> Saving {
         let reply = std::mem::take(&mut self.reply);
-        let saving = self.conclude(&reply, &Links::of(links));
+        let saving = self.conclude(&reply, Links::of(links));
         if saving.is_late() {
             tracing::warn!("{} was settled after its host had left, and is not saved", self.url);
         }
@@ -48,10 +48,10 @@ impl Unsettled {
 
     /// Has the page fetched again at the cost of no try, as when your output has failed.
     pub fn release(mut self) -> Saving {
-        self.conclude(&Reply::of_fault(Fault::Released), &Links::of([""; 0]))
+        self.conclude(&Reply::of_fault(Fault::Released), Links::of([""; 0]))
     }
 
-    fn conclude(&mut self, reply: &Reply, links: &Links) -> Saving {
+    fn conclude(&mut self, reply: &Reply, links: Links) -> Saving {
         self.is_settled = true;
         let mut is_late = false;
         let receipt = self.handle.update(|state, time| {
@@ -73,7 +73,7 @@ impl Unsettled {
 impl Drop for Unsettled {
     fn drop(&mut self) {
         if !self.is_settled {
-            drop(self.conclude(&Reply::of_fault(Fault::Abandoned), &Links::of([""; 0])));
+            drop(self.conclude(&Reply::of_fault(Fault::Abandoned), Links::of([""; 0])));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The one loader, which brings cold hosts back into memory, and the pins by which callers ask it to.
 //!
-//! Cold hosts do not change, and their inbox only grows. So they are read while the crawl goes on.
+//! Cold hosts do not change, and their inbox only grows. So they are read, and take in their inbox, while the crawl goes on.
 
 use std::convert::Infallible;
 
@@ -69,20 +69,20 @@ impl<'a> Pin<'a> {
     pub(super) async fn copy(&self, reader: &dyn Reader, only: Option<&str>) -> Result<Option<Scheduler>> {
         let Self { shared, partition, .. } = *self;
         let Some((record, tail)) = saved_record(shared, partition).await? else { return Ok(None) };
-        let read = Source::of(shared, reader).cold_hosts(partition, &record, only).await;
-        let now = shared.clock.now();
-        let (mut copy, terms) = {
-            let state = shared.lock();
-            state.check_open()?;
-            // If they have come back meanwhile, what was read may have been changed or deleted.
-            if state.scheduler.cold().record(partition).is_none() {
-                return Ok(None);
-            }
-            (state.scheduler.blank(), state.scheduler.terms_of_return(partition, now))
+        let (source, now) = (Source::of(shared, reader), shared.clock.now());
+        let mut merge = shared.lock().scheduler.begin_copy(partition, only, now);
+        let read = async {
+            merge.take_hosts(source.cold_hosts(partition, &record, only).await?);
+            source.merge_inbox(partition, &record, &mut merge).await?;
+            merge.take_chunk(&tail)
         };
-        let mut read = read?;
-        read.inbox.push(tail);
-        copy.copy_cold_hosts(read, terms, only, now).map(|()| Some(copy))
+        let read = read.await;
+        shared.lock().check_open()?;
+        // If they have come back meanwhile, what was read may have been changed or deleted.
+        if shared.lock().scheduler.cold().record(partition).is_none() {
+            return Ok(None);
+        }
+        read.and_then(|()| merge.into_copy()).map(Some)
     }
 }
 
@@ -137,21 +137,23 @@ async fn answer(shared: &Shared, reader: &dyn Reader, call: Call) -> Result<()> 
 }
 
 async fn bring_back(shared: &Shared, reader: &dyn Reader, Call { partition, cause }: Call) -> Result<()> {
-    let Some((record, _)) = saved_record(shared, partition).await? else { return Ok(()) };
+    let Some((mut record, _)) = saved_record(shared, partition).await? else { return Ok(()) };
     let source = Source::of(shared, reader);
-    let mut read = source.cold_hosts(partition, &record, None).await?;
+    let hosts = source.cold_hosts(partition, &record, None).await?;
+    let mut merge = shared.drive(|state, time| state.scheduler.begin_merge(partition, time.now));
+    merge.take_hosts(hosts);
     loop {
+        source.merge_inbox(partition, &record, &mut merge).await?;
         let unfinished = shared.update(|state, time| {
             state.check_open()?;
             let chunks = state.scheduler.cold().record(partition).map_or(0, |record| record.inbox_chunks);
-            if chunks as usize > read.inbox.len() {
-                return Ok(Some(read));
+            if chunks > merge.chunks_taken() {
+                return Ok(Some(merge));
             }
-            state.scheduler.bring_back(read, cause, time.now).map(|()| None)
+            state.scheduler.end_merge(merge, cause, time.now).map(|()| None)
         })?;
-        let Some(mut so_far) = unfinished else { return Ok(()) };
-        let Some((record, _)) = saved_record(shared, partition).await? else { return Ok(()) };
-        so_far.inbox.extend(source.inbox(partition, so_far.inbox.len() as u32..record.inbox_chunks).await?);
-        read = so_far;
+        let Some(so_far) = unfinished else { return Ok(()) };
+        let Some((longer, _)) = saved_record(shared, partition).await? else { return Ok(()) };
+        (merge, record) = (so_far, longer);
     }
 }

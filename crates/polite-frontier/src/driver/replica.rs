@@ -44,8 +44,10 @@ pub(super) async fn read(
         let only = if let Purpose::Urls(only) = purpose { only } else { None };
         for partition in replica.cold().partitions().collect::<Vec<_>>() {
             let Some(record) = replica.cold().record(partition) else { continue };
-            let read = source.cold_hosts(partition, record, only).await?;
-            replica.bring_back(read, Cause::Asked, now)?;
+            let mut merge = replica.begin_merge(partition, now);
+            merge.take_hosts(source.cold_hosts(partition, record, only).await?);
+            source.merge_inbox(partition, record, &mut merge).await?;
+            replica.end_merge(merge, Cause::Asked, now)?;
         }
     }
     let mut most_hosts = replica.hosts().len() + MOST_HOSTS_FOR_FIGURES;

@@ -1,7 +1,6 @@
 //! Reading hosts and the clock back from a store.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -14,9 +13,10 @@ use crate::format::current::Header;
 use crate::format::envelope::unseal;
 use crate::format::key::{Content, Key, Partition};
 use crate::scheduler::budget::Budget;
+use crate::scheduler::events::merging::Merge;
 use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::HEADER_LASTS;
-use crate::scheduler::journal::recovery::{ColdHosts, Recovered, Recovery};
+use crate::scheduler::journal::recovery::{Recovered, Recovery};
 use crate::store::cluster::StoredPartition;
 use crate::store::interface::Reader;
 
@@ -141,13 +141,13 @@ impl<'a> Source<'a> {
         self.read_by_key(recovery, keys).await
     }
 
-    /// Reads a partition's cold hosts, and the chunks of their inbox. With `only`, no other host has its marks.
+    /// Reads a partition's cold hosts. With `only`, no other host has its marks.
     pub(super) async fn cold_hosts(
         &self,
         partition: Partition,
         record: &ColdRecord,
         only: Option<&str>,
-    ) -> Result<ColdHosts> {
+    ) -> Result<Recovered> {
         let mut recovery = self.recovery(0, &[]);
         let take = |key: &Key, value: Vec<u8>| match key.host_name() {
             Some(name) if record.is_in_memory(name) => Ok(()),
@@ -155,19 +155,26 @@ impl<'a> Source<'a> {
         };
         self.reader.read_all(Key::hosts(partition, false), take).await?;
         self.read_seen(&mut recovery, |name| only.is_none_or(|only| only == name)).await?;
-        let Recovered { hosts, usage, .. } = recovery.finish();
-        Ok(ColdHosts { partition, hosts, usage, inbox: self.inbox(partition, 0..record.inbox_chunks).await? })
+        Ok(recovery.finish())
     }
 
-    pub(super) async fn inbox(&self, partition: Partition, chunks: Range<u32>) -> Result<Vec<Vec<u8>>> {
-        let keys: Vec<Key> = chunks.map(|number| Key::inbox_chunk(partition, number)).collect();
-        let mut inbox = Vec::new();
+    /// Gives a merge those chunks of its partition's inbox that `record` counts, and that it has yet to take.
+    pub(super) async fn merge_inbox(
+        &self,
+        partition: Partition,
+        record: &ColdRecord,
+        merge: &mut Merge,
+    ) -> Result<()> {
+        let numbers = merge.chunks_taken()..record.inbox_chunks;
+        let keys: Vec<Key> = numbers.map(|number| Key::inbox_chunk(partition, number)).collect();
         for keys in keys.chunks(CHUNKS_AT_ONCE) {
             for (key, chunk) in keys.iter().zip(self.reader.read(keys).await?) {
-                inbox.push(chunk.ok_or_else(|| key.damaged("it is missing"))?);
+                merge.take_chunk(&chunk.ok_or_else(|| key.damaged("it is missing"))?)?;
+                // The writer may share this task.
+                tokio::task::yield_now().await;
             }
         }
-        Ok(inbox)
+        Ok(())
     }
 
     /// Reads the records of some cold hosts, and nothing else of them.

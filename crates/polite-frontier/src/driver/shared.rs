@@ -11,6 +11,7 @@ use tokio::sync::{Notify, watch};
 
 use super::notes::Notes;
 use super::outputs::Outputs;
+use super::pending_links::PendingLinks;
 use super::receipts::{Receipt, Receipts};
 use crate::clock::{Clock, Reading};
 use crate::error::{Error, Result};
@@ -58,6 +59,7 @@ pub(crate) struct State {
     pub(crate) scheduler: Scheduler,
     last_reading: Reading,
     pub(crate) redirects: KnownRedirects,
+    pub(crate) pending_links: PendingLinks,
     is_sealed: bool,
     /// Calls to `add` that have more to add.
     pub(crate) adding: usize,
@@ -118,6 +120,7 @@ impl State {
     /// Drops all that an evicted node held. It goes on under the number `node`.
     pub(super) fn start_over(&mut self, node: u64) {
         self.scheduler.start_over(node);
+        self.pending_links.clear();
         self.receipts = Receipts::default();
         self.others = Some((0, Timestamp::ZERO));
     }
@@ -127,6 +130,7 @@ impl State {
         let is_far = |at: Timestamp| at == Timestamp::MAX || at > now + self.scheduler.settings().max_wait;
         self.is_sealed
             && self.adding == 0
+            && self.pending_links.is_empty()
             && self.others.is_none_or(|(_, next_work)| is_far(next_work))
             && is_far(self.scheduler.next_awaited_work(now))
     }
@@ -165,6 +169,7 @@ impl State {
         self.scheduler.journal().should_cut(self.scheduler.leases().len() > 0)
             || self.scheduler.wants_reads()
             || self.has_news
+            || !self.pending_links.is_empty()
             || self.closing.is_some()
     }
 
@@ -188,6 +193,7 @@ impl Shared {
             scheduler,
             last_reading: clock.read(),
             redirects: KnownRedirects::default(),
+            pending_links: PendingLinks::default(),
             is_sealed: false,
             adding: 0,
             is_drained: false,
@@ -346,6 +352,7 @@ impl Shared {
     pub(crate) fn begin_closing(&self) {
         self.update(|state, time| {
             if state.closing.is_none() {
+                while state.pending_links.take_part(&mut state.scheduler, time) {}
                 state.scheduler.let_go_of_pages(|_| true, time.now);
                 let mut stats = Stats::default();
                 state.scheduler.add_to_stats(&mut stats, time.now);

@@ -5,11 +5,12 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, StatusCode};
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Backend;
 use crate::simulation::database::{Database, EPOCH, Link};
-use crate::{Builder, Frontier, Lease, Reply, Selection, UrlState};
+use crate::{Builder, Frontier, Lease, PageLease, Reply, Selection, UrlState};
 
 const HOSTS: u64 = 3000;
 /// A node keeps about 340 hosts of those.
@@ -40,11 +41,15 @@ fn hosts_in_memory(frontier: &Frontier) -> usize {
     frontier.shared().lock().scheduler.hosts().len()
 }
 
+fn ok(url: &url::Url) -> Reply {
+    Reply::new(url, StatusCode::OK, &HeaderMap::new())
+}
+
 /// Returns how many pages it has fetched.
 async fn crawl(frontier: &Frontier) -> usize {
     frontier.seal();
     let fetch = async |lease: Lease| {
-        let reply = Reply::new(lease.url(), StatusCode::OK, &HeaderMap::new());
+        let reply = ok(lease.url());
         match lease {
             Lease::Robots(lease) => lease.finish(reply).await.map(|()| 0),
             Lease::Page(lease) => lease.finish(reply, [""; 0]).await.map(|()| 1),
@@ -166,4 +171,49 @@ async fn notes_take_their_room_from_the_hosts() {
         in_memory.push(hosts_in_memory(&frontier) as u64);
     }
     assert!(in_memory[0] == HOSTS && in_memory[1] < HOSTS * 4 / 5, "{in_memory:?}");
+}
+
+/// The lease for the one page of a new crawl.
+async fn only_page(frontier: &Frontier) -> PageLease {
+    frontier.add(["http://a.com/"]).await.unwrap();
+    let mut leases = frontier.leases();
+    loop {
+        match leases.next().await.unwrap().unwrap() {
+            Lease::Page(lease) => return lease,
+            Lease::Robots(lease) => {
+                let reply = ok(lease.url());
+                lease.finish(reply).await.unwrap();
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pages_many_links_are_taken_in_parts_and_saved_with_it_or_not_at_all() {
+    const LINKS: u64 = 20_000;
+    for parts_before_the_crash in [Some(3), None] {
+        let link = link();
+        let (first, driver) = connect(Frontier::builder("mybot"), &link).await;
+        let lease = only_page(&first).await;
+        let reply = ok(lease.url());
+        let saving = lease.finish(reply, (0..LINKS).map(|number| format!("http://a.com/{number}")));
+        assert_eq!(first.stats().urls.queued, 2048);
+        match parts_before_the_crash {
+            Some(parts) => {
+                while first.stats().urls.queued < parts * 2048 {
+                    yield_now().await;
+                }
+                assert!(first.stats().urls.queued < LINKS);
+            }
+            None => saving.await.unwrap(),
+        }
+        driver.abort();
+
+        let (console, _) = connect(Frontier::console(), &link).await;
+        let urls = console.survey().await.unwrap().stats.urls;
+        assert_eq!(
+            (urls.done, urls.queued),
+            if parts_before_the_crash.is_some() { (0, 1) } else { (1, LINKS) }
+        );
+    }
 }

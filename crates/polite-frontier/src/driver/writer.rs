@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::reading;
 use super::shared::Shared;
 use crate::error::Result;
-use crate::scheduler::reads::Wanted;
+use crate::scheduler::reads::{Read, Wanted};
 use crate::store::batch::Batch;
 use crate::store::interface::Reader;
 
@@ -33,6 +33,26 @@ pub(super) async fn wait_for_work(shared: &Shared) {
     let _ = tokio::time::timeout(linger(leases_out), hurry).await;
 }
 
+/// Takes the next commit, once it has all the links of its pages, and the reads that are to follow it.
+async fn cut(shared: &Shared) -> (Option<Batch>, Vec<Read>) {
+    loop {
+        let taken = shared.drive(|state, time| {
+            if state.pending_links.take_part(&mut state.scheduler, time) {
+                state.wake_watchers();
+                return None;
+            }
+            let scheduler = &mut state.scheduler;
+            let at_rest =
+                scheduler.settings().is_console || state.closing.is_some() && scheduler.leases().len() == 0;
+            Some((scheduler.take_batch(time, at_rest), scheduler.take_reads()))
+        });
+        match taken {
+            Some(taken) => return taken,
+            None => tokio::task::yield_now().await,
+        }
+    }
+}
+
 /// Saves all changes so far with `commit`, then serves the reads that were waiting.
 ///
 /// `false` if `commit` says that the node has been evicted.
@@ -44,12 +64,7 @@ pub(super) async fn round<F>(
 where
     F: Future<Output = Result<bool>>,
 {
-    let (batch, reads) = shared.drive(|state, time| {
-        let scheduler = &mut state.scheduler;
-        let at_rest =
-            scheduler.settings().is_console || state.closing.is_some() && scheduler.leases().len() == 0;
-        (scheduler.take_batch(time, at_rest), scheduler.take_reads())
-    });
+    let (batch, reads) = cut(shared).await;
     if let Some(mut batch) = batch {
         // Cutting a full journal lets grants go on.
         shared.lock().wake_watchers();

@@ -4,6 +4,7 @@ mod evicting;
 mod filing;
 mod leasing;
 mod listening;
+pub(crate) mod merging;
 mod questions;
 mod residence;
 mod routing;

@@ -138,6 +138,22 @@ impl Journal {
         append(&mut self.changes, &Change::Deferred { partition: partition.0, effect, message });
     }
 
+    /// Takes the changes that another journal has gathered for some hosts of a partition, and has never cut. `renumber` gives
+    /// the numbers that those hosts have here.
+    pub(crate) fn append(&mut self, other: Self, partition: Partition, renumber: impl Fn(HostId) -> HostId) {
+        debug_assert!(other.batch.is_empty(), "taking in a URL writes no record");
+        if !other.parts.is_empty() {
+            self.parts.push(std::mem::take(&mut self.changes));
+            self.parts.extend(other.parts);
+        }
+        self.changes.extend(other.changes);
+        self.subject = None;
+        other.dirty.hosts().for_each(|id| self.note_dirty(renumber(id), partition));
+        self.overdue.extend(other.overdue.into_iter().map(&renumber));
+        let outcomes = other.gathering.outcomes.into_iter();
+        self.gathering.outcomes.extend(outcomes.map(|(id, outcomes)| (renumber(id), outcomes)));
+    }
+
     fn end_a_full_part(&mut self) {
         if self.changes.len() >= PART {
             self.parts.push(std::mem::replace(&mut self.changes, Vec::with_capacity(PART + 512)));

@@ -20,6 +20,7 @@ use crate::api::builder::Builder;
 use crate::api::frontier::Frontier;
 use crate::clock::Wall;
 use crate::driver::Backend;
+use crate::driver::pending_links::PendingLinks;
 use crate::error::{ErrorKind, Result};
 
 pub(super) struct Scenario {
@@ -156,6 +157,9 @@ impl Machine {
         let seed = world.random.lock().u64(..);
         let (frontier, driver) = builder.start_driver(backend, self.wall(), seed).await?;
         frontier.shared().lock().checks_invariants = true;
+        if seed.is_multiple_of(3) {
+            frontier.shared().lock().pending_links = PendingLinks::in_parts_of(1);
+        }
         let crawler = Crawler { world, frontier: &frontier, life, wall: self.wall() };
         let work = async {
             frontier.shared().started().await?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use robots_policy::Timestamp;
 
+use crate::format::key::Partition;
 use crate::scheduler::Scheduler;
 use crate::scheduler::dispatch::seat::Precedence;
 use crate::scheduler::dispatch::turns::{Filing, Need, Used};
@@ -81,6 +82,12 @@ impl Scheduler {
     pub(super) fn refile(&mut self, id: HostId, now: Timestamp) {
         if !self.dispatch.is_engaged(id) {
             self.disengage(id, now);
+        }
+    }
+
+    pub(super) fn refile_partition(&mut self, partition: Partition, now: Timestamp) {
+        for id in self.hosts.of_partition(partition).to_vec() {
+            self.refile(id, now);
         }
     }
 

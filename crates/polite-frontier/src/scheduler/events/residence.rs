@@ -9,16 +9,14 @@ use robots_policy::Timestamp;
 
 use super::evicting::Departure;
 use crate::clock::time_until;
-use crate::error::{Error, Result};
-use crate::format::current::Message;
+use crate::error::Error;
 use crate::format::key::{PARTITIONS, Partition};
 use crate::scheduler::Scheduler;
 use crate::scheduler::host::id::HostId;
 use crate::scheduler::host::state::handover::Handover;
-use crate::scheduler::journal::recovery::{ColdHosts, Recovered};
+use crate::scheduler::journal::recovery::Recovered;
 use crate::scheduler::partition::pins::Need;
-use crate::scheduler::partition::rotation::{Call, Cause};
-use crate::store::inbox::for_each_message;
+use crate::scheduler::partition::rotation::Call;
 
 /// One commit hands over at most so many partitions, and stops after so many hosts. That bounds its size.
 const PARTITIONS_AT_ONCE: usize = 64;
@@ -61,7 +59,7 @@ impl Scheduler {
     }
 
     /// For hosts whose changes, if they have any, are in this node's own journal.
-    fn take_over_own(&mut self, ids: Vec<HostId>, terms: Handover, now: Timestamp) {
+    pub(super) fn take_over_own(&mut self, ids: Vec<HostId>, terms: Handover, now: Timestamp) {
         for id in ids {
             if self.hosts.take_over(id, terms, now) {
                 self.edit(id, now, |edit| edit.save_times());
@@ -210,29 +208,6 @@ impl Scheduler {
         Some(call)
     }
 
-    /// Takes in a partition's cold hosts, which have been read with all the chunks of their inbox.
-    pub(crate) fn bring_back(&mut self, mut read: ColdHosts, cause: Cause, now: Timestamp) -> Result<()> {
-        let partition = read.partition;
-        // Once the first message has been acted on, there is no way back.
-        read.inbox.iter().try_for_each(|chunk| for_each_message(partition, chunk, |_| {}))?;
-        let is_behind = self.cold.is_behind_exclusion(partition, self.settings());
-        let terms = self.terms_of_return(partition, now);
-        let keeps_its_place = cause == Cause::FullInbox;
-        read.inbox.push(self.cold.remove(partition, keeps_its_place, &mut self.journal));
-        self.cold.reconsider(self.hosts.settings());
-        self.evictor.note_return(partition, !keeps_its_place);
-        // Without this, a host that the inbox makes would count as sorted by an exclusion that came after its URLs.
-        let exclusion = is_behind.then(|| self.hosts.replace_exclusion(None));
-        let hosts_before = self.hosts.len();
-        let taken = self.take_in(read, terms, None, now);
-        self.working_set.note_return(hosts_before, self.hosts.len());
-        if let Some(exclusion) = exclusion {
-            self.hosts.replace_exclusion(exclusion);
-            self.hosts.of_partition(partition).to_vec().into_iter().for_each(|id| self.refile(id, now));
-        }
-        taken
-    }
-
     pub(crate) fn stop_cold_hosts(&mut self, partition: Partition, damage: &Error) {
         self.cold.stop_for_damage(partition, damage, self.hosts.settings());
     }
@@ -241,38 +216,5 @@ impl Scheduler {
         let ids = self.hosts.of_partition(partition);
         let busy = ids.iter().filter(|&&id| self.dispatch.has_work_soon(id, now)).count();
         self.rotation.end(busy, ids.len() - busy, &self.working_set, now);
-    }
-
-    pub(crate) fn terms_of_return(&self, partition: Partition, now: Timestamp) -> Handover {
-        self.cold.terms_of_return(partition, self.journal().distrust_before(), now)
-    }
-
-    /// Makes a [blank](Self::blank) scheduler a copy of some cold hosts. With `only`, no other host gets its URLs.
-    pub(crate) fn copy_cold_hosts(
-        &mut self,
-        read: ColdHosts,
-        terms: Handover,
-        only: Option<&str>,
-        now: Timestamp,
-    ) -> Result<()> {
-        self.ownership.hold(read.partition);
-        self.take_in(read, terms, only, now)
-    }
-
-    fn take_in(
-        &mut self,
-        read: ColdHosts,
-        terms: Handover,
-        only: Option<&str>,
-        now: Timestamp,
-    ) -> Result<()> {
-        let ColdHosts { partition, hosts, usage, inbox } = read;
-        let ids = self.hosts.insert_all(hosts, usage, &mut self.dispatch);
-        self.take_over_own(ids, terms, now);
-        let mut act = |message: Message<'_>| match message {
-            Message::Arrival(arrival) if only.is_some_and(|name| name != arrival.host) => {}
-            message => self.act_on(partition, message, now),
-        };
-        inbox.iter().try_for_each(|chunk| for_each_message(partition, chunk, &mut act))
     }
 }

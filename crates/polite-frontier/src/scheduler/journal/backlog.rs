@@ -53,7 +53,6 @@ impl Backlog {
         }
     }
 
-    #[cfg(test)]
     pub(super) fn hosts(&self) -> impl Iterator<Item = HostId> {
         self.turn.iter().chain(self.waiting.values().flatten()).copied()
     }

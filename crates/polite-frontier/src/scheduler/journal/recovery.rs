@@ -38,14 +38,6 @@ pub(crate) struct Recovered {
     pub(crate) cold: ColdTable,
 }
 
-/// A partition's cold hosts and the chunks of their inbox, as they have been read back.
-pub(crate) struct ColdHosts {
-    pub(crate) partition: Partition,
-    pub(crate) hosts: HostIndex,
-    pub(crate) usage: Usage,
-    pub(crate) inbox: Vec<Vec<u8>>,
-}
-
 impl Recovery {
     /// Each partition comes with the first record of `writer`'s journal that applies to it.
     pub(crate) fn new(budget: &Budget, seed: u64, writer: u64, partitions: &[(Partition, u64)]) -> Self {

@@ -1,7 +1,10 @@
 //! The notices that wait for each stream of them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::task::Waker;
+
+use parking_lot::Mutex;
 
 use super::notice::{Notice, Reason};
 use super::saved::SavedNoticeQueue;
@@ -16,13 +19,21 @@ struct Subscriber {
     waker: Option<Waker>,
 }
 
+impl Subscriber {
+    fn give(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        self.unread.extend(notices);
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
+}
+
 /// Every subscriber gets every notice that is posted while it is subscribed.
 #[derive(Default)]
 pub(crate) struct NoticeQueues {
     subscribers: BTreeMap<SubscriberId, Subscriber>,
     last_id: SubscriberId,
     saved: SavedNoticeQueue,
-    filter: Option<NoticeFilter>,
+    /// Its forks share it.
+    filter: Arc<Mutex<Option<NoticeFilter>>>,
 }
 
 impl NoticeQueues {
@@ -45,21 +56,33 @@ impl NoticeQueues {
     }
 
     pub(crate) fn save_if(&mut self, filter: NoticeFilter) {
-        self.filter = Some(filter);
+        *self.filter.lock() = Some(filter);
+    }
+
+    /// Queues for the same subscribers, who hear nothing of them until they are [joined](Self::join) to these.
+    pub(crate) fn fork(&self) -> Self {
+        let subscribers = self.subscribers.keys().map(|&id| (id, Subscriber::default())).collect();
+        Self { subscribers, filter: self.filter.clone(), ..Self::default() }
+    }
+
+    pub(crate) fn join(&mut self, fork: Self) {
+        for (id, theirs) in fork.subscribers {
+            if let Some(subscriber) = self.subscribers.get_mut(&id) {
+                subscriber.give(theirs.unread);
+            }
+        }
     }
 
     /// Gives a notice to every subscriber, and returns whether it is also one to be saved. It is made only if
     /// someone has asked for notices.
     pub(crate) fn post_notice(&mut self, notice: impl FnOnce() -> Notice) -> bool {
-        if self.subscribers.is_empty() && self.filter.is_none() {
+        let filter = self.filter.lock();
+        if self.subscribers.is_empty() && filter.is_none() {
             return false;
         }
         let notice = notice();
-        for subscriber in self.subscribers.values_mut() {
-            subscriber.unread.push_back(notice.clone());
-            subscriber.waker.take().into_iter().for_each(Waker::wake);
-        }
-        notice.reason != Reason::Duplicate && self.filter.as_ref().is_some_and(|filter| filter(&notice))
+        self.subscribers.values_mut().for_each(|subscriber| subscriber.give([notice.clone()]));
+        notice.reason != Reason::Duplicate && filter.as_ref().is_some_and(|filter| filter(&notice))
     }
 
     /// The oldest unread notice. If there is none, `waker` is woken by the next.

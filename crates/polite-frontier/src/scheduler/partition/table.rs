@@ -179,21 +179,13 @@ impl ColdTable {
         Some(cold)
     }
 
-    /// For a partition whose hosts have come back. Returns the tail of its inbox. If it `keeps_its_place`, its hosts
-    /// will be no further from their turn once they have left again.
-    pub(crate) fn remove(
-        &mut self,
-        partition: Partition,
-        keeps_its_place: bool,
-        journal: &mut Journal,
-    ) -> Vec<u8> {
-        let Some(Cold { record, tail, .. }) = self.take(partition).map(|cold| *cold) else {
-            return Vec::new();
-        };
+    /// For a partition whose hosts have come back. If it `keeps_its_place`, they will be no further from their turn once they
+    /// have left again.
+    pub(crate) fn remove(&mut self, partition: Partition, keeps_its_place: bool, journal: &mut Journal) {
+        let Some(Cold { record, .. }) = self.take(partition).map(|cold| *cold) else { return };
         self.slots[partition.index()].waiting_since = keeps_its_place.then_some(record.schedule.wake_at);
         (0..record.inbox_chunks).for_each(|number| journal.write(Key::inbox_chunk(partition, number), None));
         journal.write(Key::cold(partition), None);
-        tail
     }
 
     /// Saves a partition whole, for another node. Returns when it next has work that the crawl stays alive for.

@@ -75,6 +75,10 @@ impl WorkingSet {
         self.is_crawling = true;
     }
 
+    pub(crate) fn is_crawling(&self) -> bool {
+        self.is_crawling
+    }
+
     /// Must follow each round of grants.
     pub(crate) fn count_busy(&mut self, busy: usize, now: Timestamp) {
         let Load { average, busy: until_now, counted_at } = self.load;

@@ -32,6 +32,18 @@ impl HostTable {
         hosts.ids(|_| true).into_iter().map(|id| self.insert(hosts.vacate(id), dispatch)).collect()
     }
 
+    /// Takes the hosts of another table, from which none has been removed. Returns their new numbers, by their old.
+    pub(crate) fn absorb(
+        &mut self,
+        other: Self,
+        distrust_before: Timestamp,
+        dispatch: &mut Dispatch,
+    ) -> Vec<HostId> {
+        let ids = self.insert_all(other.hosts, other.usage, dispatch);
+        ids.iter().for_each(|&id| self.hosts[id].distrust_rules(distrust_before));
+        ids
+    }
+
     /// See [`Host::take_over`](crate::scheduler::host::state::Host::take_over).
     pub(crate) fn take_over(&mut self, id: HostId, terms: Handover, now: Timestamp) -> bool {
         let Environment { settings, limiter_clock, .. } = &self.environment;

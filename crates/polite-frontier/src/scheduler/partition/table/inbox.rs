@@ -23,6 +23,10 @@ impl ColdTable {
         self.slots[partition.index()].wants_sieve = true;
     }
 
+    pub(crate) fn wants_sieve(&self, partition: Partition) -> bool {
+        self.slots[partition.index()].wants_sieve
+    }
+
     /// Its hosts must then come back before a URL can be added.
     pub(crate) fn drop_sieve(&mut self, partition: Partition) {
         let slot = &mut self.slots[partition.index()];
