@@ -1,13 +1,14 @@
 //! Running the work on bodies away from the threads that schedule, fetch, answer queries and take signals.
 
+use std::collections::VecDeque;
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, Once, OnceLock, mpsc};
+use std::sync::{Arc, Once, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
@@ -26,11 +27,32 @@ pub(crate) struct Overran;
 
 type Job = Box<dyn FnOnce() + Send>;
 
+/// The jobs that wait for a thread, or `None` once no more will come. Each wakes one thread at most. With a channel behind a
+/// lock it would wake two, which costs a crawl of small pages a twentieth of its speed.
+struct Queue {
+    jobs: Mutex<Option<VecDeque<Job>>>,
+    changed: Condvar,
+}
+
+impl Queue {
+    fn push(&self, job: Job) {
+        if let Some(jobs) = &mut *self.jobs.lock() {
+            jobs.push_back(job);
+        }
+        self.changed.notify_one();
+    }
+
+    fn next(&self) -> Option<Job> {
+        let mut jobs = self.jobs.lock();
+        self.changed.wait_while(&mut jobs, |jobs| jobs.as_ref().is_some_and(VecDeque::is_empty));
+        jobs.as_mut()?.pop_front()
+    }
+}
+
 /// A fixed number of threads, which start with the first work and end when this is dropped. tokio's blocking pool would grow
 /// under this load, and each of its threads keeps memory of its own.
 pub(crate) struct Workers {
-    jobs: mpsc::Sender<Job>,
-    queue: Arc<Mutex<mpsc::Receiver<Job>>>,
+    queue: Arc<Queue>,
     started: Once,
     threads: usize,
     longest_work: Duration,
@@ -51,15 +73,23 @@ impl Default for Workers {
     }
 }
 
+impl Drop for Workers {
+    fn drop(&mut self) {
+        let unstarted = self.queue.jobs.lock().take();
+        self.queue.changed.notify_all();
+        drop(unstarted);
+    }
+}
+
 impl Workers {
     fn new(threads: usize, longest_work: Duration) -> Self {
-        let (jobs, queue) = mpsc::channel();
-        Self { jobs, queue: Arc::new(Mutex::new(queue)), started: Once::new(), threads, longest_work }
+        let queue = Queue { jobs: Mutex::new(Some(VecDeque::new())), changed: Condvar::new() };
+        Self { queue: Arc::new(queue), started: Once::new(), threads, longest_work }
     }
 
     fn start_thread(&self) {
         let queue = self.queue.clone();
-        let work = move || std::iter::from_fn(|| queue.lock().recv().ok()).for_each(|job| job());
+        let work = move || std::iter::from_fn(|| queue.next()).for_each(|job| job());
         if let Err(cause) =
             std::thread::Builder::new().name("crawler-body".into()).stack_size(STACK).spawn(work)
         {
@@ -93,7 +123,7 @@ impl Workers {
     {
         let ((sender, mut polled), began) = (oneshot::channel(), Arc::<OnceLock<Instant>>::default());
         let (runtime, begins) = (Handle::current(), began.clone());
-        let _ = self.jobs.send(Box::new(move || {
+        self.queue.push(Box::new(move || {
             let _in_runtime = runtime.enter();
             begins.get_or_init(Instant::now);
             let poll = move || (work.as_mut().poll(&mut Context::from_waker(&waker)), work);
@@ -123,6 +153,20 @@ mod tests {
         let (_release, stuck) = std::sync::mpsc::channel::<()>();
         let ended = tokio::join!(workers.run(async move { stuck.recv() }), workers.run(async { 7 }));
         assert_eq!(ended, (Err(Overran), Ok(7)));
+    }
+
+    #[tokio::test]
+    async fn the_threads_end_with_their_pool() {
+        let workers = Workers::new(2, LONGEST_WORK);
+        assert_eq!(workers.run(async { 7 }).await, Ok(7));
+        let queue = Arc::downgrade(&workers.queue);
+        drop(workers);
+        let all_end = async {
+            while queue.strong_count() > 0 {
+                tokio::task::yield_now().await;
+            }
+        };
+        assert!(timeout(LONGEST_WORK, all_end).await.is_ok());
     }
 
     #[tokio::test]

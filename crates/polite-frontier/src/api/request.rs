@@ -162,24 +162,9 @@ impl Request {
         self.priority
     }
 
-    /// Its [depth](Self::depth), if one was set.
-    pub fn get_depth(&self) -> Option<u32> {
-        self.depth
-    }
-
-    /// Its [not-before time](Self::not_before), if one was set.
-    pub fn get_not_before(&self) -> Option<SystemTime> {
-        self.not_before
-    }
-
     /// Its [data](Self::data).
     pub fn get_data(&self) -> &[u8] {
         &self.data
-    }
-
-    /// Whether it is queued [again](Self::again) if it has been finished.
-    pub fn is_again(&self) -> bool {
-        self.again
     }
 
     /// Whether it is [tracked](Self::track).
