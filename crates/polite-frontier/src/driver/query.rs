@@ -48,10 +48,10 @@ async fn explain_from_memory(shared: &Shared, store: &dyn Store, address: &Addre
     let mut replica = if is_in_memory { None } else { pin.copy(store, Some(name)).await? };
     let unread = |host: &Host, seed| Lookup::unread_slice(host, seed, address);
     if let Some(replica) = &mut replica {
-        reading::read_marks(shared, Some((replica, store)), name, unread).await?;
+        reading::read_marks_of_a_copy(replica, store, name, unread, shared.clock.now()).await?;
     }
     loop {
-        reading::read_marks(shared, None, name, unread).await?;
+        reading::read_marks(shared, name, unread).await?;
         let (lookup, receipt) = shared.drive(|state, time| {
             state.check_open()?;
             let replica = replica.as_ref().filter(|_| state.scheduler.hosts().find(name).is_none());
@@ -84,7 +84,7 @@ async fn explain_from_snapshot(
     let group = group.ok_or_else(|| Key::inbox(partition).damaged("it has no partition"))?;
     let mut replica = replica::read(shared, &*view, &group, Purpose::Urls(Some(address.host()))).await?;
     let unread = |host: &Host, seed| Lookup::unread_slice(host, seed, address);
-    reading::read_marks(shared, Some((&mut replica, &*view)), address.host(), unread).await?;
+    reading::read_marks_of_a_copy(&mut replica, &*view, address.host(), unread, shared.clock.now()).await?;
     let mut lookup = replica.look_up(address, shared.clock.read());
     complete(&mut lookup, &*view).await?;
     Ok(lookup.into_explanation())

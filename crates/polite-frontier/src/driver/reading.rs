@@ -1,5 +1,7 @@
 //! Reading what a host in memory lacks: a chunk, its rules or a slice of its marks.
 
+use robots_policy::Timestamp;
+
 use super::retry::Retrying;
 use super::shared::{Shared, Storage};
 use crate::error::{Error, Result};
@@ -40,24 +42,30 @@ pub(crate) async fn make_read(shared: &Shared, read: &Read) -> Result<()> {
     })
 }
 
-/// Reads each slice of a host's marks that `unread` asks for, until it asks for none. They go to the host in `copy`, if
-/// there is one, and otherwise to the one that the crawl has in memory.
+/// Reads each slice of marks that `unread` asks for, until it asks for none, for a host that the crawl has in memory.
 pub(super) async fn read_marks(
     shared: &Shared,
-    copy: Option<(&mut Scheduler, &dyn Reader)>,
     name: &str,
     unread: impl Fn(&Host, u64) -> Option<Slice>,
 ) -> Result<()> {
-    let Some((copy, reader)) = copy else {
-        let next = || shared.lock().scheduler.read_of_marks(name, &unread);
-        while let Some(read) = next() {
-            make_read(shared, &read).await?;
-        }
-        return Ok(());
-    };
+    let next = || shared.lock().scheduler.read_of_marks(name, &unread);
+    while let Some(read) = next() {
+        make_read(shared, &read).await?;
+    }
+    Ok(())
+}
+
+/// The same, for a host in a copy.
+pub(super) async fn read_marks_of_a_copy(
+    copy: &mut Scheduler,
+    reader: &dyn Reader,
+    name: &str,
+    unread: impl Fn(&Host, u64) -> Option<Slice>,
+    now: Timestamp,
+) -> Result<()> {
     while let Some(read) = copy.read_of_marks(name, &unread) {
         for value in values_of(reader, std::slice::from_ref(&read)).await? {
-            copy.take_read(&read, value, shared.clock.now());
+            copy.take_read(&read, value, now);
         }
     }
     Ok(())

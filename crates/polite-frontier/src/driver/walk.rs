@@ -204,9 +204,14 @@ impl Part<'_> {
             }
             let is_in_memory =
                 self.pin.is_some() && self.shared.lock().scheduler.hosts().find(name).is_some();
-            let copy = self.replica.as_mut().filter(|_| !is_in_memory).map(|copy| (copy, &*self.reader));
-            reading::read_marks(self.shared, copy, name, |host, seed| lane.unread_slice(host, seed, part))
-                .await?;
+            let unread = |host: &Host, seed| lane.unread_slice(host, seed, part);
+            match &mut self.replica {
+                Some(copy) if !is_in_memory => {
+                    reading::read_marks_of_a_copy(copy, &*self.reader, name, unread, self.shared.clock.now())
+                        .await?
+                }
+                _ => reading::read_marks(self.shared, name, unread).await?,
+            }
         }
     }
 }

@@ -43,7 +43,7 @@ impl Budget {
         }
     }
 
-    /// A partition comes back once its inbox has more bytes, since all of them are acted on at once.
+    /// A partition comes back once its inbox has more bytes, since one commit saves all that they lead to.
     pub(crate) fn full_inbox(&self) -> u64 {
         (self.hosts as u64 / 12).min(16 << 20)
     }

@@ -141,7 +141,7 @@ impl Journal {
     /// Takes the changes that another journal has gathered for some hosts of a partition, and has never cut. `renumber` gives
     /// the numbers that those hosts have here.
     pub(crate) fn append(&mut self, other: Self, partition: Partition, renumber: impl Fn(HostId) -> HostId) {
-        debug_assert!(other.batch.is_empty(), "taking in a URL writes no record");
+        other.batch.writes.into_iter().for_each(|(key, value)| self.write(key, value));
         if !other.parts.is_empty() {
             self.parts.push(std::mem::take(&mut self.changes));
             self.parts.extend(other.parts);

@@ -4,9 +4,8 @@
 //! and of when they are next due, and an *inbox* for what arrives for them. They come back together, and only then is
 //! the inbox acted on. So a host is read and written once for many URLs, and `finish` never waits for a read.
 //!
-//! Hosts leave memory and come back by partition, so that each is read and written once for many URLs, as in Mercator's sieve
-//! and IRLbot's DRUM. `finish` never waits for that: its links go to the inbox. A partition's record says when its first cold
-//! host is due, and the partitions that are due take turns in memory.
+//! That is the way of Mercator's sieve and of IRLbot's DRUM. A partition's record says when its first cold host is due, and the
+//! partitions that are due take turns in memory.
 //!
 //! A page yields far more links than a crawl can follow, and most are for hosts that it has not met. So once enough hosts are
 //! busy, a link to a new host waits in its partition's inbox too, behind a small cache that drops most

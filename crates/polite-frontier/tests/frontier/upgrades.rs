@@ -107,10 +107,12 @@ async fn a_new_folder_opens_whole_after_a_crash() {
 }
 
 #[tokio::test]
-async fn a_folder_of_format_2_opens_whole_after_a_crash() {
-    let folder = tempfile::tempdir().unwrap();
-    copy(&fixture("format-2-crashed"), folder.path());
-    check_folder(folder.path()).await;
+async fn a_folder_of_format_2_or_3_opens_whole_after_a_crash() {
+    for name in ["format-2-crashed", "format-3-crashed"] {
+        let folder = tempfile::tempdir().unwrap();
+        copy(&fixture(name), folder.path());
+        check_folder(folder.path()).await;
+    }
 }
 
 /// With a few bytes of memory, their hosts leave it and the later URLs wait in inboxes.
@@ -126,8 +128,8 @@ async fn check_cold_hosts(folder: &Path) {
 }
 
 #[tokio::test]
-async fn cold_hosts_open_whole_after_a_crash_from_a_new_folder_and_from_one_of_format_2() {
-    let [live, crashed, released] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+async fn cold_hosts_open_whole_after_a_crash_from_a_new_folder_and_from_released_ones() {
+    let [live, crashed] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let frontier = builder().memory(1000).open(&live).await.unwrap();
     for urls in urls_of_cold_hosts().chunks(20) {
         frontier.add(urls).await.unwrap();
@@ -136,8 +138,11 @@ async fn cold_hosts_open_whole_after_a_crash_from_a_new_folder_and_from_one_of_f
     std::env::var_os("KEEP").inspect(|target| copy(crashed.path(), target.as_ref()));
     check_cold_hosts(crashed.path()).await;
 
-    copy(&fixture("format-2-cold"), released.path());
-    check_cold_hosts(released.path()).await;
+    for name in ["format-2-cold", "format-3-cold"] {
+        let released = tempfile::tempdir().unwrap();
+        copy(&fixture(name), released.path());
+        check_cold_hosts(released.path()).await;
+    }
 }
 
 #[tokio::test]
@@ -235,8 +240,10 @@ mod postgres {
 
     #[tokio::test]
     #[ignore = "needs a PostgreSQL server; see docs/testing.md"]
-    async fn a_database_of_format_2_opens_whole_after_a_crash() {
-        Database::restored_from(&fixture("format-2.dump")).check().await;
+    async fn a_database_of_format_2_or_3_opens_whole_after_a_crash() {
+        for name in ["format-2.dump", "format-3.dump"] {
+            Database::restored_from(&fixture(name)).check().await;
+        }
     }
 
     #[tokio::test]
