@@ -122,7 +122,7 @@ impl Scheduler {
         }
     }
 
-    /// An empty scheduler for a copy of some of this crawl's hosts. Nothing that it does is saved.
+    /// An empty scheduler for some of this crawl's hosts, apart from the crawl. It has no store.
     pub(crate) fn blank(&self) -> Self {
         self.blank_for(u64::MAX)
     }

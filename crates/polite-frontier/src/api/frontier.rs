@@ -239,6 +239,7 @@ impl Frontier {
 
     async fn command(&self, host: &str, command: impl Fn(Reading) -> Command) -> Result<()> {
         let name = host_name(host)?;
+        self.shared().links_taken_in().await;
         let _in_memory = Pin::with_host(self.shared(), &name).await?;
         self.shared().save(|state, time| state.scheduler.command(&name, command(time), time.now)).await
     }

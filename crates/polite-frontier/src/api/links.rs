@@ -1,4 +1,4 @@
-//! Queueing a page's links, in one step with its outcome.
+//! Queueing a page's links, in one commit with its outcome.
 
 use url::{Position, Url};
 

@@ -41,6 +41,10 @@ fn next(state: &mut State, now: Timestamp, cx: &Context<'_>) -> Next {
     if state.is_winding_down(now) {
         return wind_down(state, now, cx);
     }
+    if state.pending_links.is_full() {
+        state.watch(cx);
+        return Next::Wait(Timestamp::MAX);
+    }
     let next = match state.scheduler.serve(now) {
         Served::Grant(grant) => Next::Grant(grant, state.scheduler.earliest_end_of_a_new_lease(now)),
         Served::Yield => Next::Yield,

@@ -34,7 +34,8 @@ impl Unsettled {
         &self.url
     }
 
-    /// Gives the page the fate that its reply calls for, and queues its links. Both are saved as one.
+    /// Gives the page the fate that its reply calls for, and queues its links. Both are saved as one, as by
+    /// [`PageLease::finish`](crate::PageLease::finish).
     ///
     /// A host that moves to another node waits 2 seconds for this. After that it [is late](Saving::is_late).
     pub fn settle(mut self, links: impl IntoIterator<Item: Into<Request>>) -> Saving {

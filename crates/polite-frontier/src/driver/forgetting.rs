@@ -35,6 +35,7 @@ pub(crate) async fn await_the_whole_crawl(shared: &Shared) -> Result<()> {
 }
 
 pub(crate) async fn forget_urls(shared: &Shared) -> Result<()> {
+    shared.links_taken_in().await;
     for partitions in Partition::all().collect::<Vec<_>>().chunks(PARTITIONS_AT_ONCE) {
         let mut in_memory = Vec::new();
         for &partition in partitions {

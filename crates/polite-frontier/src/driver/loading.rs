@@ -155,5 +155,6 @@ async fn bring_back(shared: &Shared, reader: &dyn Reader, Call { partition, caus
         let Some(so_far) = unfinished else { return Ok(()) };
         let Some((longer, _)) = saved_record(shared, partition).await? else { return Ok(()) };
         (merge, record) = (so_far, longer);
+        shared.lock().scheduler.update_merge(&mut merge);
     }
 }

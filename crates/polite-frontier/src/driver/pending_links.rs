@@ -11,6 +11,9 @@ use crate::scheduler::Scheduler;
 /// About a millisecond's work. Few pages have more.
 const LINKS_AT_ONCE: usize = 2048;
 
+/// No lease is granted while so many pages wait, so that the writer catches up.
+const MOST_PAGES: usize = 4;
+
 /// Takes in the next part of one page's links, and returns whether any are left.
 pub(crate) type TakePart = Box<dyn FnMut(&mut Scheduler, Reading) -> bool + Send>;
 
@@ -36,6 +39,10 @@ impl PendingLinks {
 
     pub(crate) fn push(&mut self, links: TakePart) {
         self.pages.push_back(links);
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.pages.len() >= MOST_PAGES
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -317,6 +317,11 @@ impl Shared {
         .await
     }
 
+    /// Resolves once the links of all pages that have been finished are queued.
+    pub(crate) async fn links_taken_in(&self) {
+        self.wait_for(|state| (state.pending_links.is_empty() || state.is_stopped()).then_some(())).await
+    }
+
     /// Resolves once the crawl's hosts are loaded and the start is on record.
     pub(crate) async fn started(&self) -> Result<()> {
         self.wait_for(|state| (state.is_started || state.stopped.is_some()).then_some(())).await;

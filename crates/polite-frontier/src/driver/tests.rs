@@ -217,3 +217,17 @@ async fn a_pages_many_links_are_taken_in_parts_and_saved_with_it_or_not_at_all()
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn neither_forgetting_a_host_nor_closing_overtakes_a_pages_many_links() {
+    for (forgets, queued) in [(true, 0), (false, 9000)] {
+        let frontier = Frontier::builder("mybot").in_memory().await.unwrap();
+        let lease = only_page(&frontier).await;
+        let reply = ok(lease.url());
+        drop(lease.finish(reply, (0..9000).map(|number| format!("http://a.com/{number}"))));
+        if forgets {
+            frontier.forget("a.com").await.unwrap();
+        }
+        assert_eq!(frontier.close().await.unwrap().urls.queued, queued);
+    }
+}

@@ -9,9 +9,10 @@ use robots_policy::Timestamp;
 
 use crate::error::Result;
 use crate::format::codec::append;
-use crate::format::current::{Message, Source};
+use crate::format::current::{Message, RobotsOutcome, Source};
 use crate::format::key::Partition;
 use crate::scheduler::Scheduler;
+use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::recovery::Recovered;
 use crate::scheduler::partition::rotation::Cause;
@@ -22,27 +23,25 @@ use crate::url::address::Address;
 #[derive(Default)]
 struct PutOff {
     messages: Vec<u8>,
-    /// All later messages for these hosts wait too, so that each host has its own in order.
+    /// The hosts that have had an order, or a failure of their robots.txt. Those act on the URLs that came before them, so
+    /// any that came later must wait too.
     hosts: HashSet<String>,
-    /// One of them is for the whole partition.
-    concerns_all: bool,
 }
 
 impl PutOff {
     /// Returns whether it has taken the message.
     fn takes(&mut self, message: &Message<'_>) -> bool {
         match message {
-            Message::Arrival(url) if url.source != Source::RobotsHop => {
-                if !self.concerns_all && !self.hosts.contains(url.host) {
-                    return false;
-                }
+            Message::Arrival(url) if url.source != Source::RobotsHop && !self.hosts.contains(url.host) => {
+                return false;
             }
-            Message::Arrival(hop) => _ = self.hosts.insert(hop.host.to_owned()),
             &Message::Command(host, _) => _ = self.hosts.insert(host.to_owned()),
-            Message::RobotsOutcome(url, ..) | Message::UndatedRobotsOutcome(url, _) => {
+            Message::RobotsOutcome(url, outcome, _) | Message::UndatedRobotsOutcome(url, outcome)
+                if !matches!(outcome, RobotsOutcome::Copy { .. }) =>
+            {
                 self.hosts.extend(Address::parse(url).map(|address| address.host().to_owned()))
             }
-            Message::RetryFailed | Message::Turn(_) => self.concerns_all = true,
+            _ => {}
         }
         append(&mut self.messages, message);
         true
@@ -93,14 +92,21 @@ impl Merge {
 }
 
 impl Scheduler {
+    /// A host that an inbox makes counts as sorted by the present exclusion. So if that came after the inbox's URLs, it is
+    /// left out, and the host is sorted by it later.
+    fn settings_for_inbox(&self, partition: Partition) -> HostSettings {
+        let mut settings = self.settings().clone();
+        if self.cold.is_behind_exclusion(partition, &settings) {
+            settings.exclusions.rule = None;
+        }
+        settings
+    }
+
     /// For a [copy](Merge::into_copy), of which no caller hears. With `only`, no other host gets its URLs.
     pub(crate) fn begin_copy(&self, partition: Partition, only: Option<&str>, now: Timestamp) -> Merge {
         let mut apart = self.blank();
         apart.ownership.hold(partition);
-        if self.cold.is_behind_exclusion(partition, self.settings()) {
-            // Or a host that the inbox makes would count as sorted by an exclusion that came after its URLs.
-            apart.hosts.replace_exclusion(None);
-        }
+        apart.hosts.replace_settings(self.settings_for_inbox(partition));
         Merge {
             partition,
             apart,
@@ -115,12 +121,19 @@ impl Scheduler {
     /// For hosts that are to [come back](Self::end_merge).
     pub(crate) fn begin_merge(&self, partition: Partition, now: Timestamp) -> Merge {
         let mut merge = self.begin_copy(partition, None, now);
-        merge.apart.notices = self.notices.fork();
+        self.update_merge(&mut merge);
         merge
+    }
+
+    /// Tells a merge of the present settings and listeners. It must come before any message that has arrived since the last time.
+    pub(crate) fn update_merge(&self, merge: &mut Merge) {
+        merge.apart.hosts.replace_settings(self.settings_for_inbox(merge.partition));
+        self.notices.share_listeners_with(&mut merge.apart.notices);
     }
 
     /// Has the hosts join the crawl. They must have taken all the chunks of their inbox, but not its tail.
     pub(crate) fn end_merge(&mut self, mut merge: Merge, cause: Cause, now: Timestamp) -> Result<()> {
+        self.update_merge(&mut merge);
         merge.take_chunk(self.cold.tail(merge.partition))?;
         let Merge { partition, apart, put_off, .. } = merge;
         let is_behind = self.cold.is_behind_exclusion(partition, self.settings());
@@ -130,6 +143,7 @@ impl Scheduler {
         self.evictor.note_return(partition, !keeps_its_place);
         self.absorb(apart, partition);
 
+        // As in `settings_for_inbox`.
         let exclusion = is_behind.then(|| self.hosts.replace_exclusion(None));
         self.refile_partition(partition, now);
         let acted =
@@ -197,6 +211,15 @@ mod tests {
         crawl.check_invariants(NOW);
         assert_eq!(queued(&mut crawl), 2);
         assert_eq!(crawl.take_notice(subscriber, Waker::noop()).unwrap().url, "https://a.com/1");
+    }
+
+    #[test]
+    fn a_url_that_arrives_during_a_merge_meets_the_listeners_of_that_time() {
+        let (mut crawl, _, merge) = merging(&[url("/1")]);
+        let (late, Message::Arrival(again)) = (crawl.subscribe(), url("/1")) else { unreachable!() };
+        crawl.add(&again, NOW);
+        crawl.end_merge(merge, Cause::Asked, NOW).unwrap();
+        assert_eq!(crawl.take_notice(late, Waker::noop()).unwrap().url, "https://a.com/1");
     }
 
     #[test]

@@ -102,7 +102,7 @@ impl Scheduler {
         if matches!(arrival.source, Source::Added | Source::Again) {
             self.cold.want_sieve(self.hosts.get(id).partition());
         }
-        // A copy has only some of the crawl's hosts.
+        // A scheduler that is asked for no leases may be a copy, which has only some of the hosts.
         let has_all_hosts = self.cold.is_empty() && self.working_set.is_crawling();
         if known.is_none() && arrival.source == Source::Link && has_all_hosts {
             self.hosts.warn_if_domain_has_most_hosts(id, &self.dispatch);

@@ -49,12 +49,14 @@ struct Awaited {
 /// One run of requests. It stands for the robots.txt that it began at, and for each other one that it passes through.
 pub(crate) struct RobotsFetch {
     awaited: Vec<Awaited>,
-    /// The first origin's last copy went stale before any page's turn, and so might one that another origin has read.
+    /// The first origin's last copy went stale before any page could use it. So the target is asked again, even if it has a
+    /// fresh copy, since that one would be older.
     needs_a_new_copy: bool,
 }
 
 impl RobotsFetch {
-    /// Reads a queued hop. Its data has the first URL, and then a line with the hops and the URL of each other.
+    /// Reads a queued hop. Its data has the first URL, and then a line with the hops and the URL of each other. It may
+    /// end in [`NEEDS_A_NEW_COPY`].
     pub(crate) fn of_entry(hop: &Entry<'_>) -> Self {
         let text = String::from_utf8_lossy(hop.data);
         let mut lines = text.lines();

@@ -86,6 +86,11 @@ impl HostTable {
         &self.budget
     }
 
+    /// For hosts that are filed anew before any is served.
+    pub(crate) fn replace_settings(&mut self, settings: HostSettings) {
+        self.environment.settings = settings;
+    }
+
     /// The caller must file anew the hosts whose plans this changes.
     pub(crate) fn replace_blocklist(&mut self, list: Arc<Blocklist>) {
         self.environment.settings.exclusions.blocklist = Some(list);

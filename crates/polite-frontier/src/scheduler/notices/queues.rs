@@ -59,10 +59,10 @@ impl NoticeQueues {
         *self.filter.lock() = Some(filter);
     }
 
-    /// Queues for the same subscribers, who hear nothing of them until they are [joined](Self::join) to these.
-    pub(crate) fn fork(&self) -> Self {
-        let subscribers = self.subscribers.keys().map(|&id| (id, Subscriber::default())).collect();
-        Self { subscribers, filter: self.filter.clone(), ..Self::default() }
+    /// Gives `fork` the same filter and subscribers. They hear nothing of its notices until it is [joined](Self::join).
+    pub(crate) fn share_listeners_with(&self, fork: &mut Self) {
+        fork.filter = self.filter.clone();
+        self.subscribers.keys().for_each(|&id| _ = fork.subscribers.entry(id).or_default());
     }
 
     pub(crate) fn join(&mut self, fork: Self) {
