@@ -126,10 +126,12 @@ async fn a_new_folder_opens_whole() {
 }
 
 #[tokio::test]
-async fn a_folder_of_format_1_opens_whole() {
-    let folder = tempfile::tempdir().unwrap();
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"), folder.path());
-    check_sample(folder.path()).await;
+async fn a_folder_of_format_1_or_3_opens_whole() {
+    for name in ["format-1", "format-3"] {
+        let folder = tempfile::tempdir().unwrap();
+        copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name), folder.path());
+        check_sample(folder.path()).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]
