@@ -78,6 +78,9 @@ use crate::scheduler::turns::letters::Letter;
 use crate::scheduler::turns::waiting::WaitingTurns;
 use crate::scheduler::unsettled::UnsettledPages;
 
+/// Names the journal of a scheduler that has no store.
+const NO_WRITER: u64 = u64::MAX;
+
 pub(crate) struct Scheduler {
     hosts: HostTable,
     cold: ColdTable,
@@ -124,18 +127,17 @@ impl Scheduler {
 
     /// An empty scheduler for some of this crawl's hosts, apart from the crawl. It has no store.
     pub(crate) fn blank(&self) -> Self {
-        self.blank_for(u64::MAX)
+        self.blank_with(self.settings().clone(), NO_WRITER)
     }
 
-    fn blank_for(&self, writer: u64) -> Self {
-        let (hosts, budget) = (self.settings().clone(), self.budget().clone());
-        let settings = Settings { hosts, dispatch: self.dispatch.settings(), budget };
+    fn blank_with(&self, hosts: HostSettings, writer: u64) -> Self {
+        let settings = Settings { hosts, dispatch: self.dispatch.settings(), budget: self.budget().clone() };
         Self::new(settings, self.agent().clone(), self.seed(), writer)
     }
 
     /// Drops every host and all unsaved work, for a node that joins its cluster under the number `writer`.
     pub(crate) fn start_over(&mut self, writer: u64) {
-        let new = self.blank_for(writer);
+        let new = self.blank_with(self.settings().clone(), writer);
         let old = std::mem::replace(self, new);
         self.working_set.limit_for_a_node();
         // Callers outlive an eviction.

@@ -16,8 +16,7 @@ use crate::driver::settings::DriverSettings;
 use crate::driver::{self, Backend};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::codec::encode;
-use crate::format::current::Schedule;
-use crate::format::current::{SiteTerms, Terms};
+use crate::format::current::{Schedule, SiteTerms, Terms};
 use crate::format::key::Key;
 use crate::scheduler::budget::Budget;
 use crate::scheduler::settings::Settings;
@@ -351,37 +350,35 @@ impl Builder {
     }
 
     fn validate(&self) -> Result<()> {
-        let politeness = &self.settings.hosts.politeness;
+        let Settings { hosts, dispatch, .. } = &self.settings;
+        let politeness = &hosts.politeness;
         politeness.agent()?;
         self.terms.over(&Terms::default())?;
-        let checks =
-            [
-                (
-                    politeness.slowdown.is_finite() && politeness.slowdown >= 0.0,
-                    "the slowdown must be zero or more",
-                ),
-                (
-                    politeness.max_rate.is_none_or(|rate| rate.is_finite() && rate > 0.0),
-                    "the rate cap must be above zero",
-                ),
-                (politeness.max_per_address > 0, "the limit per address must be at least 1"),
-                (
-                    self.settings.dispatch.max_in_flight != Some(0),
-                    "the limit of requests in flight must be at least 1",
-                ),
-                (
-                    self.settings.hosts.limits.revisit.is_none_or(|it| {
-                        it.shortest <= it.longest && !(it.learns() && it.shortest.is_zero())
-                    }),
-                    "a range of revisits must start above zero, and with its shorter time",
-                ),
-                (self.settings.hosts.max_tries > 0, "a URL needs at least 1 try"),
-                (!self.settings.dispatch.lease_time.is_zero(), "a lease must last longer than zero"),
-                (
-                    (1..=86_400).contains(&self.driver.takeover.as_secs()),
-                    "the takeover time must be from 1 second to a day",
-                ),
-            ];
+        let checks = [
+            (
+                politeness.slowdown.is_finite() && politeness.slowdown >= 0.0,
+                "the slowdown must be zero or more",
+            ),
+            (
+                politeness.max_rate.is_none_or(|rate| rate.is_finite() && rate > 0.0),
+                "the rate cap must be above zero",
+            ),
+            (politeness.max_per_address > 0, "the limit per address must be at least 1"),
+            (dispatch.max_in_flight != Some(0), "the limit of requests in flight must be at least 1"),
+            (
+                hosts
+                    .limits
+                    .revisit
+                    .is_none_or(|it| it.shortest <= it.longest && !(it.learns() && it.shortest.is_zero())),
+                "a range of revisits must start above zero, and with its shorter time",
+            ),
+            (hosts.max_tries > 0, "a URL needs at least 1 try"),
+            (!dispatch.lease_time.is_zero(), "a lease must last longer than zero"),
+            (
+                (1..=86_400).contains(&self.driver.takeover.as_secs()),
+                "the takeover time must be from 1 second to a day",
+            ),
+        ];
         checks
             .iter()
             .find(|(holds, _)| !holds)

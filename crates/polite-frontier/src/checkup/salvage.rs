@@ -13,7 +13,7 @@ use crate::format::codec::encode;
 use crate::format::current::{Arrival, Change, Header, NO_HOST};
 use crate::format::envelope::unseal;
 use crate::format::key::{Content, Key, Partition};
-use crate::scheduler::budget::Budget;
+use crate::scheduler::budget::MARKS_OF_A_SMALL_HOST;
 use crate::scheduler::host::lane::Usage;
 use crate::scheduler::journal::CommitId;
 use crate::seen::decode_block;
@@ -131,7 +131,7 @@ impl Salvage {
             let mut rebuilt = remains.rebuild(&name, seed, now, &mut usage);
             rebuilt.host.checkpoint(
                 seed,
-                Budget::default().marks_of_a_small_host,
+                MARKS_OF_A_SMALL_HOST,
                 CommitId { writer: 0, sequence: 1 },
                 &mut |key, value| batch.write(key, value),
                 &mut usage,

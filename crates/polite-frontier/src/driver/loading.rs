@@ -73,7 +73,7 @@ impl<'a> Pin<'a> {
         let mut merge = shared.lock().scheduler.begin_copy(partition, only, now);
         let read = async {
             merge.take_hosts(source.cold_hosts(partition, &record, only).await?);
-            source.merge_inbox(partition, &record, &mut merge).await?;
+            source.merge_inbox(&record, &mut merge).await?;
             merge.take_chunk(&tail)
         };
         let read = read.await;
@@ -143,11 +143,11 @@ async fn bring_back(shared: &Shared, reader: &dyn Reader, Call { partition, caus
     let mut merge = shared.drive(|state, time| state.scheduler.begin_merge(partition, time.now));
     merge.take_hosts(hosts);
     loop {
-        source.merge_inbox(partition, &record, &mut merge).await?;
+        source.merge_inbox(&record, &mut merge).await?;
         let unfinished = shared.update(|state, time| {
             state.check_open()?;
-            let chunks = state.scheduler.cold().record(partition).map_or(0, |record| record.inbox_chunks);
-            if chunks > merge.chunks_taken() {
+            let record = state.scheduler.cold().record(partition);
+            if record.is_some_and(|record| !merge.missing_chunks(record).is_empty()) {
                 return Ok(Some(merge));
             }
             state.scheduler.end_merge(merge, cause, time.now).map(|()| None)

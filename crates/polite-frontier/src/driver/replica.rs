@@ -46,7 +46,7 @@ pub(super) async fn read(
             let Some(record) = replica.cold().record(partition) else { continue };
             let mut merge = replica.begin_merge(partition, now);
             merge.take_hosts(source.cold_hosts(partition, record, only).await?);
-            source.merge_inbox(partition, record, &mut merge).await?;
+            source.merge_inbox(record, &mut merge).await?;
             replica.end_merge(merge, Cause::Asked, now)?;
         }
     }

@@ -158,16 +158,9 @@ impl<'a> Source<'a> {
         Ok(recovery.finish())
     }
 
-    /// Gives a merge those chunks of its partition's inbox that `record` counts, and that it has yet to take.
-    pub(super) async fn merge_inbox(
-        &self,
-        partition: Partition,
-        record: &ColdRecord,
-        merge: &mut Merge,
-    ) -> Result<()> {
-        let numbers = merge.chunks_taken()..record.inbox_chunks;
-        let keys: Vec<Key> = numbers.map(|number| Key::inbox_chunk(partition, number)).collect();
-        for keys in keys.chunks(CHUNKS_AT_ONCE) {
+    /// Gives a merge its [missing chunks](Merge::missing_chunks).
+    pub(super) async fn merge_inbox(&self, record: &ColdRecord, merge: &mut Merge) -> Result<()> {
+        for keys in merge.missing_chunks(record).chunks(CHUNKS_AT_ONCE) {
             for (key, chunk) in keys.iter().zip(self.reader.read(keys).await?) {
                 merge.take_chunk(&chunk.ok_or_else(|| key.damaged("it is missing"))?)?;
                 // The writer may share this task.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use http::{HeaderMap, StatusCode};
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
@@ -176,6 +176,10 @@ async fn notes_take_their_room_from_the_hosts() {
 /// The lease for the one page of a new crawl.
 async fn only_page(frontier: &Frontier) -> PageLease {
     frontier.add(["http://a.com/"]).await.unwrap();
+    next_page(frontier).await
+}
+
+async fn next_page(frontier: &Frontier) -> PageLease {
     let mut leases = frontier.leases();
     loop {
         match leases.next().await.unwrap().unwrap() {
@@ -229,5 +233,25 @@ async fn neither_forgetting_a_host_nor_closing_overtakes_a_pages_many_links() {
             frontier.forget("a.com").await.unwrap();
         }
         assert_eq!(frontier.close().await.unwrap().urls.queued, queued);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_lease_is_granted_while_the_links_of_four_pages_wait() {
+    for (pages, is_granted) in [(3, true), (4, false)] {
+        let frontier = Frontier::builder("mybot").in_memory().await.unwrap();
+        frontier.add((0..pages).map(url)).await.unwrap();
+        let mut leased = Vec::new();
+        for _ in 0..pages {
+            leased.push(next_page(&frontier).await);
+        }
+        frontier.add(["http://ready.com/"]).await.unwrap();
+        for lease in leased {
+            let (reply, page) = (ok(lease.url()), lease.url().clone());
+            drop(lease.finish(reply, (0..3000).map(|number| format!("{page}/{number}"))));
+        }
+        let mut leases = frontier.leases();
+        assert_eq!(leases.next().now_or_never().is_some(), is_granted);
+        assert!(leases.next().await.is_some());
     }
 }

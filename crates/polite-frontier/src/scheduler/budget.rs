@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::seen::spill_file::SpillFile;
 
 const DEFAULT_MEMORY: usize = 480 << 20;
+pub(crate) const MARKS_OF_A_SMALL_HOST: usize = 1 << 16;
 /// About what a host takes in memory, with its seat and its domain, but without its URLs and marks.
 pub(crate) const BYTES_PER_HOST: usize = 600;
 
@@ -38,7 +39,7 @@ impl Budget {
             marks: 3 * part,
             queues: 5 * part,
             rules: part,
-            marks_of_a_small_host: 1 << 16,
+            marks_of_a_small_host: MARKS_OF_A_SMALL_HOST,
             spill_file: Arc::new(SpillFile::new(std::env::temp_dir())),
         }
     }

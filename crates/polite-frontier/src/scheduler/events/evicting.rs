@@ -31,7 +31,14 @@ impl Scheduler {
         eviction::excess(&self.hosts, &self.cold, 8)
     }
 
-    fn pressure(&self) -> Option<Pressure> {
+    /// `None` if no host need leave now.
+    fn pressure(&self, now: Timestamp) -> Option<Pressure> {
+        if self.evictor.is_closing() {
+            return Some(Pressure::Closing);
+        }
+        if !self.evictor.is_search_due(now) {
+            return None;
+        }
         let Self { hosts, cold, journal, .. } = self;
         if self.is_short_of_room()
             || self.evictor.is_only_adding() && eviction::are_queues_spread_thin(hosts, cold, journal)
@@ -54,7 +61,9 @@ impl Scheduler {
     pub(super) fn evict_some(&mut self, now: Timestamp) -> usize {
         let (mut looked_at, mut evicted, mut room) = (0, 0, BYTES_AT_ONCE);
         for _ in 0..PARTITIONS {
-            let Some((partition, pressure)) = self.evictor.next(self.pressure(), now) else { break };
+            let Some((partition, pressure)) = self.pressure(now).and_then(|it| self.evictor.next(it)) else {
+                break;
+            };
             if !self.may_leave(partition) {
                 continue;
             }

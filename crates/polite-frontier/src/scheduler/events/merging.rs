@@ -9,13 +9,14 @@ use robots_policy::Timestamp;
 
 use crate::error::Result;
 use crate::format::codec::append;
+use crate::format::cold::ColdRecord;
 use crate::format::current::{Message, RobotsOutcome, Source};
-use crate::format::key::Partition;
-use crate::scheduler::Scheduler;
+use crate::format::key::{Key, Partition};
 use crate::scheduler::host::settings::HostSettings;
 use crate::scheduler::host::state::handover::Handover;
 use crate::scheduler::journal::recovery::Recovered;
 use crate::scheduler::partition::rotation::Cause;
+use crate::scheduler::{NO_WRITER, Scheduler};
 use crate::store::inbox::for_each_message;
 use crate::url::address::Address;
 
@@ -67,8 +68,11 @@ impl Merge {
         self.apart.take_over_own(ids, self.terms, self.began_at);
     }
 
-    pub(crate) fn chunks_taken(&self) -> u32 {
-        self.chunks_taken
+    /// The keys of the inbox's chunks that `record` counts, and that it has yet to take.
+    pub(crate) fn missing_chunks(&self, record: &ColdRecord) -> Vec<Key> {
+        (self.chunks_taken..record.inbox_chunks)
+            .map(|number| Key::inbox_chunk(self.partition, number))
+            .collect()
     }
 
     /// Acts on the next chunk of the inbox.
@@ -104,9 +108,8 @@ impl Scheduler {
 
     /// For a [copy](Merge::into_copy), of which no caller hears. With `only`, no other host gets its URLs.
     pub(crate) fn begin_copy(&self, partition: Partition, only: Option<&str>, now: Timestamp) -> Merge {
-        let mut apart = self.blank();
+        let mut apart = self.blank_with(self.settings_for_inbox(partition), NO_WRITER);
         apart.ownership.hold(partition);
-        apart.hosts.replace_settings(self.settings_for_inbox(partition));
         Merge {
             partition,
             apart,
@@ -121,7 +124,7 @@ impl Scheduler {
     /// For hosts that are to [come back](Self::end_merge).
     pub(crate) fn begin_merge(&self, partition: Partition, now: Timestamp) -> Merge {
         let mut merge = self.begin_copy(partition, None, now);
-        self.update_merge(&mut merge);
+        self.notices.share_listeners_with(&mut merge.apart.notices);
         merge
     }
 

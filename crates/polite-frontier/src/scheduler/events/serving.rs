@@ -140,6 +140,9 @@ impl Round<'_> {
         rules: Arc<Rules>,
         cost: u32,
     ) -> Option<Grant> {
+        if !self.scheduler.dispatch.admit(id, self.scheduler.hosts.get(id).name(), Fetch::Turn, self.now) {
+            return None;
+        }
         self.grant(id, Fetch::Turn, cost, url, Target::Page(PageGrant::of_turn(rules)))
     }
 
@@ -158,6 +161,9 @@ impl Round<'_> {
                 (host.url(lane.origin, hop.spelt_path()), RobotsFetch::at_hop(host, lane, &hop).into_urls())
             }
         };
+        if !self.scheduler.dispatch.admit(id, host.name(), fetch, self.now) {
+            return None;
+        }
         self.grant(id, fetch, 0, url, Target::Robots(robots_urls))
     }
 
@@ -186,20 +192,20 @@ impl Round<'_> {
             scheduler.edit(id, now, |edit| gate::enforce(edit, lane, &rules, judgement));
             return None;
         }
-        let url = host.url(lane.origin, entry.spelt_path());
-        debug_assert!(rules.check(&url).is_allowed(), "promise 1");
-        let page = PageGrant::new(host, &entry, rules, &environment.settings);
-        self.grant(id, Fetch::Page(lane, digest), judgement.cost, url, Target::Page(page))
-    }
-
-    /// Leases a host, unless the crawl's limits or its own limiter object. `cost` is that of checking the URL.
-    fn grant(&mut self, id: HostId, fetch: Fetch, cost: u32, url: String, target: Target) -> Option<Grant> {
-        let (scheduler, now) = (&mut *self.scheduler, self.now);
-        let host = scheduler.hosts.get(id);
+        let fetch = Fetch::Page(lane, digest);
         if !scheduler.dispatch.admit(id, host.name(), fetch, now) {
             return None;
         }
-        let delay = host.delay(scheduler.settings());
+        let url = host.url(lane.origin, entry.spelt_path());
+        debug_assert!(rules.check(&url).is_allowed(), "promise 1");
+        let page = PageGrant::new(host, &entry, rules, &environment.settings);
+        self.grant(id, fetch, judgement.cost, url, Target::Page(page))
+    }
+
+    /// Leases a host that has been admitted, unless its own limiter objects. `cost` is that of checking the URL.
+    fn grant(&mut self, id: HostId, fetch: Fetch, cost: u32, url: String, target: Target) -> Option<Grant> {
+        let (scheduler, now) = (&mut *self.scheduler, self.now);
+        let delay = scheduler.hosts.get(id).delay(scheduler.settings());
         let lease = scheduler.dispatch.lease(id, fetch, self.terms, now);
         if scheduler.edit(id, now, |edit| gate::begin_request(edit, fetch, cost)) {
             return Some(Grant { lease, url, target, delay });

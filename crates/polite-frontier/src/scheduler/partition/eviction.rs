@@ -168,27 +168,23 @@ impl Evictor {
         self.is_only_adding
     }
 
-    /// The partition to look at next, given the pressure that memory is under, and which of its hosts are to leave.
-    pub(crate) fn next(
-        &mut self,
-        pressure: Option<Pressure>,
-        now: Timestamp,
-    ) -> Option<(Partition, Pressure)> {
+    pub(crate) fn is_search_due(&self, now: Timestamp) -> bool {
+        now >= self.next_search
+    }
+
+    /// The partition to look at next under this pressure, and which of its hosts are to leave.
+    pub(crate) fn next(&mut self, pressure: Pressure) -> Option<(Partition, Pressure)> {
         let at_hand = Partition(self.hand as u16);
-        if self.is_closing {
-            let is_done = self.hand == PARTITIONS;
-            self.hand += usize::from(!is_done);
-            return (!is_done).then_some((at_hand, Pressure::Closing));
+        match pressure {
+            Pressure::Closing if self.hand == PARTITIONS => return None,
+            Pressure::Closing => self.hand += 1,
+            Pressure::Mild => self.hand = (self.hand + 1) % PARTITIONS,
+            Pressure::Severe => {
+                self.by_age.rotate_left(1);
+                let oldest = *self.by_age.back()?;
+                return Some((oldest, if self.spared.contains(&oldest) { Pressure::Mild } else { pressure }));
+            }
         }
-        if now < self.next_search {
-            return None;
-        }
-        if pressure? == Pressure::Mild {
-            self.hand = (self.hand + 1) % PARTITIONS;
-            return Some((at_hand, Pressure::Mild));
-        }
-        self.by_age.rotate_left(1);
-        let oldest = *self.by_age.back()?;
-        Some((oldest, if self.spared.contains(&oldest) { Pressure::Mild } else { Pressure::Severe }))
+        Some((at_hand, pressure))
     }
 }
